@@ -22,14 +22,16 @@ export function temporalFromEnv(): TemporalTarget {
   };
 }
 
+/** Temporal gives this refusal the same code and cause as any other busy workflow's. Only its words differ. */
+export const isClosing = ({ details }: { details: string }): boolean => details.includes('workflow is closing');
+
 /** The SDK backs off for seconds from any busy workflow, but a lease takes only milliseconds to continue as new. */
 function retries(): ReturnType<typeof makeGrpcRetryInterceptor> {
   const usual = defaultGrpcRetryOptions();
   const soon = defaultGrpcRetryOptions({ initialIntervalMs: () => 40 });
   return makeGrpcRetryInterceptor({
     ...usual,
-    delayFunction: (attempt, status) =>
-      (status.details.includes('workflow is closing') ? soon : usual).delayFunction(attempt, status),
+    delayFunction: (attempt, status) => (isClosing(status) ? soon : usual).delayFunction(attempt, status),
   });
 }
 
