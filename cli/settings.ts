@@ -3,7 +3,7 @@ import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } 
 import { join, resolve } from 'node:path';
 import envPaths from 'env-paths';
 import { z } from 'zod';
-import { DEFAULT_TIMINGS, type Settings } from '../contract/settings';
+import { DEFAULT_SWEEP_SECONDS, DEFAULT_TIMINGS, type Settings } from '../contract/settings';
 
 type Env = Record<string, string | undefined>;
 
@@ -22,7 +22,7 @@ const Variables = z.object({
   MERV_DATABASE_URL: z.string().optional(),
   MERV_BLOB_URL: z.string().optional(),
   MERV_LOCAL_PROVIDER: z.stringbool().optional(),
-  MERV_SWEEP_SECONDS: whole(1, 86_400).default(300),
+  MERV_SWEEP_SECONDS: whole(1, 86_400).default(DEFAULT_SWEEP_SECONDS),
   MERV_MODAL_TOKEN_ID: z.string().optional(),
   MERV_MODAL_TOKEN_SECRET: z.string().optional(),
   MERV_TASK_QUEUE: z.string().default('merv'),

@@ -40,6 +40,8 @@ export const DEFAULT_TIMINGS: Timings = {
   paceScale: 1,
 };
 
+export const DEFAULT_SWEEP_SECONDS = 300;
+
 /** What a gateway or a worker is started with. `cli/settings.ts` reads it from the environment. */
 export interface Settings {
   dataDir: string;

@@ -1,6 +1,6 @@
 import assert from 'node:assert';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { DEFAULT_TIMINGS } from '../../contract/settings';
+import { DEFAULT_SWEEP_SECONDS, DEFAULT_TIMINGS } from '../../contract/settings';
 import { sweepScheduleId } from '../../temporal/register';
 import { fakes } from '../fakes';
 import { until } from '../support/until';
@@ -10,7 +10,7 @@ import type { Service } from './service';
 
 const [LEASES, WAITS] = [1000, 1000];
 /** The time between two sweeps, so that exactly one is counted. */
-const IDLE_SECONDS = 300;
+const IDLE_SECONDS = DEFAULT_SWEEP_SECONDS;
 
 export async function fleet(service: Service) {
   await service.start();
