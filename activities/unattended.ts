@@ -6,6 +6,7 @@ import { allowsExecution } from '../contract/project';
 import type { Retained } from '../contract/unattended';
 import { Runner } from '../machine/runner';
 import { ARTIFACT, type FileRow } from '../store/files';
+import type { JobRow } from '../store/jobs';
 import type { Lease } from '../store/leases';
 import { capture } from './capture';
 import { type Dependencies, machineOf } from './context';
@@ -20,18 +21,28 @@ export interface Work {
 }
 
 export function unattendedActivities(deps: Dependencies) {
-  const { store } = deps;
+  const { store, workflows } = deps;
+
+  /** The machine knows nothing of a job that waits for its launch. */
+  async function hasQueued(lease: Lease): Promise<boolean> {
+    const queued = (await store.jobs.openOn(lease.state)).filter(({ state }) => state === 'queued');
+    return (await Promise.all(queued.map((job) => workflows.tookOn(job)))).includes(true);
+  }
+
   return {
     /** Asks the machine too, which knows of a `merv_run` launch before the store does. */
     async lookAtWork(uid: string): Promise<Work> {
       const lease = await store.leases.get(uid);
+      // Before the machine is asked, so that a launch between the two looks is in one of them.
+      const hadQueued = await hasQueued(lease);
       const seen = await new Runner(machineOf(deps, lease)).idleness().catch(() => undefined);
       const open = (await store.jobs.openOn(lease.state)).filter((job) => job.accepted);
       const project = await store.projects.get(lease.project_id);
       const [experiment] = lease.state.experiments;
       const status = experiment === undefined ? 'running' : await store.experiments.use(project, experiment);
       // What the machine says of commands is newer than the store, which may not have heard of an end yet.
-      const busy = seen ? seen.jobs > 0 || open.some((job) => isCopy(job) || job.ending !== null) : open.length > 0;
+      const isOurs = (job: JobRow): boolean => isCopy(job) || job.state === 'queued' || job.ending !== null;
+      const busy = hadQueued || (seen ? seen.jobs > 0 || open.some(isOurs) : open.length > 0);
       return { busy, idleSeconds: seen?.seconds ?? null, mayExtend: allowsExecution(status, project.rules) };
     },
   };

@@ -119,9 +119,14 @@ export class Workflows {
     if (status === 'running' && accepted) await this.follow(job);
   }
 
-  async health(uid: string): Promise<Health> {
+  /** Whether its lease took the job on. If the gateway did not live to note that, only the job's workflow shows it. */
+  async tookOn(job: JobRow): Promise<boolean> {
+    return !!job.accepted || (await this.health(job.id)) !== 'missing';
+  }
+
+  async health(id: string): Promise<Health> {
     try {
-      const { status, raw } = await this.within(CALL_MS, () => this.client.workflow.getHandle(uid).describe());
+      const { status, raw } = await this.within(CALL_MS, () => this.client.workflow.getHandle(id).describe());
       if (status.name !== 'RUNNING') return 'missing';
       return (raw.pendingWorkflowTask?.attempt ?? 0) > 2 ? 'failing' : 'open';
     } catch (error) {
