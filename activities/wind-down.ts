@@ -12,6 +12,7 @@ import { CloudMachine } from './cloud-machine';
 import { type Dependencies, machineOf } from './context';
 import { noteReceipt } from './receipts';
 import { closeRetained, retain } from './unattended';
+import { announceJob } from './webhooks';
 
 const PING_MS = 3000;
 
@@ -34,7 +35,11 @@ export function windDownActivities(deps: Dependencies) {
       ending = { ...ending, ...outcome };
     }
     await store.jobs.finish(job, ending);
-    await workflows.signalJob(job, receiptSignal);
+  }
+
+  /** Lets an ended job's workflow close. That announces the end, so this does where there is none. */
+  async function report(id: string): Promise<void> {
+    if (!(await workflows.signalJob({ id }, receiptSignal))) await announceJob(deps, await store.jobs.get(id));
   }
 
   return {
@@ -84,7 +89,16 @@ export function windDownActivities(deps: Dependencies) {
     /** Ends the jobs whose receipts could not be read before the machine went, and says what was retained. */
     async abandonJobs(uid: string, reason: 'machine_lost' | 'lease_ended'): Promise<Retained | undefined> {
       const lease = await store.leases.get(uid);
-      for (const job of await store.jobs.openOn(lease.state)) await abandon(job, reason);
+      const closed: string[] = [];
+      for (const job of await store.jobs.openOn(lease.state)) {
+        // One that the lease never took on did not run, and its caller's next try is refused.
+        if (!(await workflows.tookOn(job)) && (await store.jobs.withdraw(job.id))) continue;
+        await store.jobs.accept(job);
+        await abandon(job, reason);
+        closed.push(job.id);
+      }
+      // An earlier attempt may have closed some, and got no further.
+      for (const id of new Set([...closed, ...(await store.jobs.unknownOn(uid))])) await report(id);
       return closeRetained(deps, lease, reason === 'machine_lost');
     },
   };

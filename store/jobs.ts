@@ -117,6 +117,12 @@ export class Jobs {
     return this.openQuery(this.db, lease).selectAll().execute();
   }
 
+  /** The ids of those that ended with no receipt read. */
+  async unknownOn(sandbox_uid: string): Promise<string[]> {
+    const rows = await this.query({ sandbox_uid, status: 'unknown' }).clearSelect().select('id').execute();
+    return rows.map(({ id }) => id);
+  }
+
   async list(scope: JobScope, request: PageRequest, onlyOpen = false): Promise<Page<JobRow>> {
     const { project_id, sandbox_uid, experiment_id } = scope;
     const jobs = this.query({ sandbox_uid, accepted: 1 })

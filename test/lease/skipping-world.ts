@@ -59,6 +59,7 @@ export async function skippingWorld(
       agent,
       handle,
       store: backend.store,
+      workflows: backend.workflows,
       skip: (ms: number) => env.sleep(ms),
       get: (sandbox_uid: string) => agent.call('sandbox.get', { sandbox_uid }),
       async nudge({ job_id }) {
