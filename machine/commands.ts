@@ -5,10 +5,19 @@ import { quote } from './shell';
 
 /** The commands that replies hand to callers. Placeholders stand inside quotes, so a path with spaces can replace them. */
 
-const STRICT =
-  '-o StrictHostKeyChecking=yes -o GlobalKnownHostsFile=/dev/null -o UpdateHostKeys=no -o IdentitiesOnly=yes';
-/** By default ssh waits for ever on a machine that has died without a word. */
-const TIMEOUTS = '-o ConnectTimeout=30 -o ServerAliveInterval=30';
+/** For every ssh that a caller runs, from a reply or through the command line. None has a space. */
+export const SSH_OPTIONS = [
+  'StrictHostKeyChecking=yes',
+  'GlobalKnownHostsFile=/dev/null',
+  'UpdateHostKeys=no',
+  'IdentitiesOnly=yes',
+  // A shared connection would skip the host key's check, and keep an idle machine alive.
+  'ControlPath=none',
+  // By default ssh waits for ever on a machine that has died without a word.
+  'ConnectTimeout=30',
+  'ServerAliveInterval=15',
+];
+const OPTIONS = SSH_OPTIONS.map((option) => `-o ${option}`).join(' ');
 const FILES = ['CertificateFile="<certificate_path>"', 'UserKnownHostsFile="<known_hosts_path>"'];
 
 export const knownHostsLine = ({ host, port, hostKey }: MachineAccess): string =>
@@ -16,7 +25,7 @@ export const knownHostsLine = ({ host, port, hostKey }: MachineAccess): string =
 
 export function sshCommand({ host, port, user }: MachineAccess): string {
   const files = FILES.map((option) => `-o ${quote(option)}`).join(' ');
-  return `ssh -p ${port} -i '<key_path>' ${files} ${STRICT} ${TIMEOUTS} ${quote(`${user}@${host}`)}`;
+  return `ssh -p ${port} -i '<key_path>' ${files} ${OPTIONS} ${quote(`${user}@${host}`)}`;
 }
 
 /**
@@ -27,7 +36,7 @@ export function pullCommand({ host, port, user }: MachineAccess, selection: Sele
   const { folder, paths, leftOut } = selection;
   // rsync splits -e by itself, and reads a doubled quote as a plain one.
   const files = FILES.map((option) => `-o "${option.replaceAll('"', '""')}"`).join(' ');
-  const shell = `ssh -p ${port} -i "<key_path>" ${files} ${STRICT} ${TIMEOUTS}`;
+  const shell = `ssh -p ${port} -i "<key_path>" ${files} ${OPTIONS}`;
   const whole = paths.includes('.');
   const includes = (whole ? namedInside(selection) : paths).flatMap((path) => {
     const parts = pattern(path).split('/');

@@ -12,6 +12,7 @@ import {
 import { join } from 'node:path';
 import type { SshAccess } from '../../contract/lease';
 import { DAY_MS } from '../../contract/limits';
+import { SSH_OPTIONS } from '../../machine/commands';
 import { dataDirOf } from '../settings';
 import { requireProgram, runQuietly } from './external';
 
@@ -63,20 +64,8 @@ export function saveLogin(sandbox_uid: string, ssh: SshAccess): Login {
     writeFileSync(fresh, `${text}\n`, { mode: 0o600 });
     renameSync(fresh, join(cwd, name));
   }
-  const settings = {
-    CertificateFile: certificate,
-    UserKnownHostsFile: knownHosts,
-    GlobalKnownHostsFile: '/dev/null',
-    StrictHostKeyChecking: 'yes',
-    UpdateHostKeys: 'no',
-    IdentitiesOnly: 'yes',
-    BatchMode: 'yes',
-    // A shared connection would skip the host key's check, and keep an idle machine alive.
-    ControlPath: 'none',
-    ConnectTimeout: 30,
-    ServerAliveInterval: 15,
-  };
-  const options = Object.entries(settings).flatMap(([name, value]) => ['-o', `${name}=${value}`]);
+  const own = [`CertificateFile=${certificate}`, `UserKnownHostsFile=${knownHosts}`, 'BatchMode=yes'];
+  const options = [...own, ...SSH_OPTIONS].flatMap((option) => ['-o', option]);
   return { cwd, key: KEY, certificate, knownHosts, options: ['-p', String(ssh.port), '-i', KEY, ...options] };
 }
 
