@@ -69,7 +69,8 @@ export function copyActivities(deps: Dependencies) {
   return {
     /** A retry starts the copy over. Neither end shows a file until all of it is there. */
     async copyFile(id: string): Promise<Outcome> {
-      const job = await store.jobs.get(id);
+      const job = await store.jobs.accepted(await store.jobs.find(id));
+      if (!job) return outcomeOf('lease_ended', null);
       if (isOpen(job)) {
         await store.jobs.markRunning(job, Date.now());
         const { cause, problem } = await attempt(job);

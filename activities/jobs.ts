@@ -33,8 +33,8 @@ export function jobActivities(deps: Dependencies) {
 
   /** Asks the machine about a job, and acts on the receipt. Null while the job runs. */
   async function advance(id: string, ask: (runner: Runner, job: JobRow) => Promise<Receipt>): Promise<Outcome | null> {
-    const job = await store.jobs.find(id);
-    // A twin of its call was refused as the lease ended, and withdrew it.
+    const job = await store.jobs.accepted(await store.jobs.find(id));
+    // It was withdrawn as the lease ended.
     if (!job) return outcomeOf('lease_ended', null);
     if (!isOpen(job)) return outcomeIn(job);
     const lease = await store.leases.get(job.sandbox_uid);

@@ -6,7 +6,7 @@ import { adoptLaunches } from './receipts';
 import { announceLease } from './webhooks';
 
 export function ledgerActivities(deps: Dependencies) {
-  const { store, log } = deps;
+  const { store, workflows, log } = deps;
   return {
     async recordLease(state: LeaseState): Promise<void> {
       await store.leases.record(state);
@@ -35,8 +35,7 @@ export function ledgerActivities(deps: Dependencies) {
     async runningCommands(uid: string): Promise<string[]> {
       const lease = await store.leases.get(uid);
       await adoptLaunches(deps, lease);
-      const jobs = await store.jobs.openOn(lease.state);
-      return jobs.filter((job) => job.accepted && !isCopy(job)).map(({ id }) => id);
+      return (await workflows.openJobs(lease)).filter((job) => !isCopy(job)).map(({ id }) => id);
     },
   };
 }

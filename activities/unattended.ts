@@ -20,28 +20,28 @@ export interface Work {
   mayExtend: boolean;
 }
 
+/** A launch that never succeeds must not keep a machine billing. */
+const LAUNCH_MS = 1_800_000;
+
+/** The machine knows nothing of such a job yet. */
+const awaitsLaunch = ({ state, created_at }: JobRow): boolean =>
+  state === 'queued' && Date.now() - created_at < LAUNCH_MS;
+
 export function unattendedActivities(deps: Dependencies) {
   const { store, workflows } = deps;
-
-  /** The machine knows nothing of a job that waits for its launch. */
-  async function hasQueued(lease: Lease): Promise<boolean> {
-    const queued = (await store.jobs.openOn(lease.state)).filter(({ state }) => state === 'queued');
-    return (await Promise.all(queued.map((job) => workflows.tookOn(job)))).includes(true);
-  }
-
   return {
     /** Asks the machine too, which knows of a `merv_run` launch before the store does. */
     async lookAtWork(uid: string): Promise<Work> {
       const lease = await store.leases.get(uid);
       // Before the machine is asked, so that a launch between the two looks is in one of them.
-      const hadQueued = await hasQueued(lease);
+      const hadQueued = (await workflows.openJobs(lease)).some(awaitsLaunch);
       const seen = await new Runner(machineOf(deps, lease)).idleness().catch(() => undefined);
-      const open = (await store.jobs.openOn(lease.state)).filter((job) => job.accepted);
+      const open = await workflows.openJobs(lease);
       const project = await store.projects.get(lease.project_id);
       const [experiment] = lease.state.experiments;
       const status = experiment === undefined ? 'running' : await store.experiments.use(project, experiment);
       // What the machine says of commands is newer than the store, which may not have heard of an end yet.
-      const isOurs = (job: JobRow): boolean => isCopy(job) || job.state === 'queued' || job.ending !== null;
+      const isOurs = (job: JobRow): boolean => isCopy(job) || awaitsLaunch(job) || job.ending !== null;
       const busy = hadQueued || (seen ? seen.jobs > 0 || open.some(isOurs) : open.length > 0);
       return { busy, idleSeconds: seen?.seconds ?? null, mayExtend: allowsExecution(status, project.rules) };
     },

@@ -23,6 +23,8 @@ export function windDownActivities(deps: Dependencies) {
     const cause = reason === 'machine_lost' ? 'The machine was lost' : 'The lease ended';
     const fileId = job.kind === 'copy_out' ? specOf(job).copy?.objectId : job.artifact_id;
     if (fileId) await store.files.fail(fileId, `${cause} before it was copied.`);
+    // One that its lease never accepted did not run, and its caller's next try is refused.
+    if (await store.jobs.withdraw(job.id)) return;
 
     let ending: Ending = { ...unknownOutcome(reason), finished_at: Date.now() };
     if (job.ending !== null) {
@@ -35,6 +37,7 @@ export function windDownActivities(deps: Dependencies) {
       ending = { ...ending, ...outcome };
     }
     await store.jobs.finish(job, ending);
+    await report(job.id);
   }
 
   /** Lets an ended job's workflow close. That announces the end, so this does where there is none. */
@@ -54,8 +57,8 @@ export function windDownActivities(deps: Dependencies) {
       const began = Date.now();
       // A command that cannot be killed must not keep the machine. A capture or a copy may.
       const awaited = async (): Promise<JobRow[]> =>
-        (await store.jobs.openOn(lease.state)).filter(
-          (job) => job.accepted && (isCopy(job) || job.ending !== null || Date.now() - began < graceMs),
+        (await workflows.openJobs(lease)).filter(
+          (job) => isCopy(job) || job.ending !== null || Date.now() - began < graceMs,
         );
 
       let [closed, answeredAt] = [false, began];
@@ -89,16 +92,11 @@ export function windDownActivities(deps: Dependencies) {
     /** Ends the jobs whose receipts could not be read before the machine went, and says what was retained. */
     async abandonJobs(uid: string, reason: 'machine_lost' | 'lease_ended'): Promise<Retained | undefined> {
       const lease = await store.leases.get(uid);
-      const closed: string[] = [];
-      for (const job of await store.jobs.openOn(lease.state)) {
-        // One that the lease never took on did not run, and its caller's next try is refused.
-        if (!(await workflows.tookOn(job)) && (await store.jobs.withdraw(job.id))) continue;
-        await store.jobs.accept(job);
-        await abandon(job, reason);
-        closed.push(job.id);
-      }
+      // First, so that none is withdrawn only because its acceptance was not noted.
+      await workflows.openJobs(lease);
       // An earlier attempt may have closed some, and got no further.
-      for (const id of new Set([...closed, ...(await store.jobs.unknownOn(uid))])) await report(id);
+      for (const id of await store.jobs.unknownOn(uid)) await report(id);
+      for (const job of await store.jobs.openOn(lease.state)) await abandon(job, reason);
       return closeRetained(deps, lease, reason === 'machine_lost');
     },
   };

@@ -90,6 +90,13 @@ export class Jobs {
     await this.change(job, { accepted: 1 }, sql`accepted = 0`);
   }
 
+  /** The job as accepted, which can no longer be withdrawn. Undefined if it was. */
+  async accepted(job: JobRow | undefined): Promise<JobRow | undefined> {
+    if (!job || job.accepted) return job;
+    await this.accept(job);
+    return this.find(job.id);
+  }
+
   /** For a job that its lease refused. False if an earlier try was accepted after all. */
   async withdraw(id: string): Promise<boolean> {
     const query = this.db.deleteFrom('jobs').where((where) => where.and({ id, accepted: 0 }));

@@ -119,9 +119,15 @@ export class Workflows {
     if (status === 'running' && accepted) await this.follow(job);
   }
 
-  /** Whether its lease took the job on. If the gateway did not live to note that, only the job's workflow shows it. */
-  async tookOn(job: JobRow): Promise<boolean> {
-    return !!job.accepted || (await this.health(job.id)) !== 'missing';
+  /** The unfinished jobs that a lease has accepted. If a gateway did not live to note one, its workflow shows it. */
+  async openJobs({ state }: Lease): Promise<JobRow[]> {
+    const open: JobRow[] = [];
+    for (const row of await this.store.jobs.openOn(state)) {
+      const isAccepted = row.accepted || (await this.health(row.id)) !== 'missing';
+      const job = isAccepted && (await this.store.jobs.accepted(row));
+      if (job) open.push(job);
+    }
+    return open;
   }
 
   async health(id: string): Promise<Health> {

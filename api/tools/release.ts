@@ -7,7 +7,7 @@ import type { Lease } from '../../store/leases';
 import { checklistUpdate, releaseUpdate, terminateUpdate } from '../../workflows/messages';
 import { actingExperiment, adopt, machinesOf, noMachine, refresh, type Target } from '../target';
 import { adminTool, agentTool, type Context } from '../tool';
-import { Checklist, checklistOf, runningJobs } from '../views/checklist';
+import { Checklist, checklistOf } from '../views/checklist';
 import { endingAdvice, snapshotOf } from '../views/lease';
 import { advice, id, target } from './fields';
 
@@ -81,7 +81,8 @@ async function needsChecklist(context: Context, lease: Lease, experiment: string
   if (status !== 'running' || (experiment !== undefined && experiments.some((other) => other !== experiment)))
     return false;
   return (
-    checklist === null || (await runningJobs(context, lease)).some((job) => !isCopy(job) && !checklist.includes(job.id))
+    checklist === null ||
+    (await context.workflows.openJobs(lease)).some((job) => !isCopy(job) && !checklist.includes(job.id))
   );
 }
 

@@ -3,7 +3,6 @@ import { FileStatus } from '../../contract/files';
 import { Job } from '../../contract/job';
 import { survey } from '../../machine/selection';
 import { ARTIFACT } from '../../store/files';
-import type { JobRow } from '../../store/jobs';
 import type { Lease } from '../../store/leases';
 import { inTime } from '../in-time';
 import type { Context } from '../tool';
@@ -24,18 +23,15 @@ export const Checklist = z.object({
 });
 export type Checklist = z.infer<typeof Checklist>;
 
-export const runningJobs = async ({ store }: Context, lease: Lease): Promise<JobRow[]> =>
-  (await store.jobs.openOn(lease.state)).filter((job) => job.accepted);
-
 /** What a release would stop, what was kept, and what would be destroyed. */
 export async function checklistOf(context: Context, lease: Lease, experiment: string | null): Promise<Checklist> {
-  const { store, pool } = context;
+  const { store, pool, workflows } = context;
   const { workdir, experiments } = lease.state;
   const workspace =
     workdir && lease.access
       ? await inTime(survey(pool.machine(lease.id, lease.access), workdir), SURVEY_MS).catch(() => null)
       : null;
-  const [jobs, files] = await Promise.all([runningJobs(context, lease), store.files.fromMachine(lease.id, KEPT_SHOWN)]);
+  const [jobs, files] = await Promise.all([workflows.openJobs(lease), store.files.fromMachine(lease.id, KEPT_SHOWN)]);
   const kept = files.map(({ id, kind, title, name, status, size_bytes }) => ({
     id,
     kind,

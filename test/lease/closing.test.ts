@@ -29,7 +29,9 @@ afterAll(async () => {
 test("Temporal's refusal of a message to a closing run is recognised", async () => {
   const { workflow, workflowService } = new Client({ connection });
   const namespace = 'default';
-  const handle = await until(() => workflow.start('any', { workflowId: 'closing', taskQueue: 'by-hand' }));
+  const handle = await until(() =>
+    workflow.start('any', { workflowId: 'closing', taskQueue: 'by-hand', workflowTaskTimeout: '100s' }),
+  );
   const takeTask = () =>
     connection.withDeadline(Date.now() + 60_000, () =>
       workflowService.pollWorkflowTaskQueue({ namespace, taskQueue: { name: 'by-hand' } }),

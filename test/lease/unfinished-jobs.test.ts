@@ -49,6 +49,36 @@ test.each([
   );
 });
 
+test('a job whose gateway died voids a checklist, is on the next, and is work for only 30 minutes if never launched', () => {
+  let lookAtWork;
+  const wrap = (real) => {
+    ({ lookAtWork } = real);
+    // No launch comes to note the job's acceptance.
+    return { launchJob: delayed };
+  };
+  return skippingWorld(
+    async (world) => {
+      const { agent, store } = world;
+      const { sandbox_uid } = await agent.rent();
+      await agent.call('sandbox.release', { sandbox_uid });
+      const job_id = await takenOn(world, sandbox_uid);
+      const reply = await agent.call('sandbox.release', { sandbox_uid, confirm_retained: true });
+      expect(reply).toMatchObject({
+        status: 'confirmation_required',
+        checklist: [{ running_jobs: [{ job_id }] }],
+      });
+
+      const job = await store.jobs.get(job_id, agent.projectId);
+      const isBusyAfter = async (ms: number) => {
+        jest.spyOn(store.jobs, 'openOn').mockResolvedValue([{ ...job, created_at: Date.now() - ms }]);
+        return (await lookAtWork(sandbox_uid)).busy;
+      };
+      expect([await isBusyAfter(25 * MINUTE), await isBusyAfter(31 * MINUTE)]).toEqual([true, false]);
+    },
+    { wrap },
+  );
+});
+
 test('when its machine goes unread, each job that a lease took on is closed and announced, and no other is kept', () => {
   let held = false;
   const wrap = (real) => ({ finishWork: async () => {}, launchJob: (id) => (held ? delayed() : real.launchJob(id)) });
