@@ -51,7 +51,10 @@ export async function adopt({ store }: Context, lease: Lease, state: LeaseState)
 export async function refresh(context: Context, lease: Lease): Promise<Lease & { stale?: true }> {
   if (lease.status === 'terminated') return lease;
   const state = await context.workflows.view(lease.id);
-  return state ? adopt(context, lease, state) : { ...lease, stale: true };
+  if (state) return adopt(context, lease, state);
+  // A workflow that has just closed answers nothing, but has stored its end.
+  const stored = await context.store.leases.get(lease.id);
+  return stored.status === 'terminated' ? stored : { ...stored, stale: true };
 }
 
 export function notRunning({ id, state }: Lease): Refusal {

@@ -15,12 +15,12 @@ import type { WebhookEvent } from '../contract/unattended';
 import type { Store } from '../store';
 import type { JobRow } from '../store/jobs';
 import type { Lease } from '../store/leases';
-import { followSignal, type LeaseInput, searchAttributesOf, viewQuery } from '../workflows/messages';
+import { followSignal, type LeaseInput, lookUpdate, searchAttributesOf } from '../workflows/messages';
 import { registerSearchAttributes } from './register';
 
 const CALL_MS = 12_000;
 /** A stored row is a better answer than a long wait. */
-const QUERY_MS = 3000;
+const LOOK_MS = 3000;
 /** Past anything that the dead run may still be writing. */
 const RESUMED_REVISIONS = 1000;
 /** Temporal's `TaskQueueType`. */
@@ -68,12 +68,18 @@ export class Workflows {
     return this.startOnce('webhookWorkflow', { ...options, workflowIdReusePolicy: 'REJECT_DUPLICATE' });
   }
 
-  /** Undefined if no worker answers. Callers at the same moment share one query. */
+  /** Undefined if no worker answers. Callers at the same moment share one look. */
   view(uid: string): Promise<LeaseState | undefined> {
+    // With one id, those that no worker has taken do not pile up against Temporal's limit.
+    const look = (): Promise<void> =>
+      this.client.workflow.getHandle(uid).executeUpdate(lookUpdate, { updateId: lookUpdate.name });
     const view =
       this.views.get(uid) ??
-      this.within(QUERY_MS, () => this.client.workflow.getHandle(uid).query(viewQuery))
-        .catch(() => undefined)
+      this.within(LOOK_MS, look)
+        .then(
+          () => undefined,
+          (error: unknown) => detailOf<LeaseState>(error, 'State'),
+        )
         .finally(() => this.views.delete(uid));
     this.views.set(uid, view);
     return view;
@@ -85,10 +91,8 @@ export class Workflows {
       try {
         return await this.client.workflow.getHandle(uid).executeUpdate(update, { args: [request] });
       } catch (error) {
-        const cause = error instanceof WorkflowUpdateFailedError ? error.cause : undefined;
-        if (!(cause instanceof ApplicationFailure) || cause.type !== 'Refusal') throw error;
-        const { code, message, details } = (cause.details ?? [])[0] as ErrorBody;
-        throw new Refusal(code, message, details);
+        const refusal = detailOf<ErrorBody>(error, 'Refusal');
+        throw refusal ? new Refusal(refusal.code, refusal.message, refusal.details) : error;
       }
     });
   }
@@ -143,7 +147,7 @@ export class Workflows {
 
   /** Whether any worker has asked for work lately. Throws if Temporal does not answer. */
   async hasWorker(): Promise<boolean> {
-    const { pollers } = await this.within(QUERY_MS, () =>
+    const { pollers } = await this.within(LOOK_MS, () =>
       this.client.workflowService.describeTaskQueue({
         namespace: this.client.options.namespace,
         taskQueue: { name: this.settings.taskQueue },
@@ -182,6 +186,12 @@ export class Workflows {
   private within<T>(ms: number, call: () => Promise<T>): Promise<T> {
     return this.client.withDeadline(Date.now() + ms, call);
   }
+}
+
+/** What a workflow said, if `error` is its failing an update with that type. */
+function detailOf<Detail>(error: unknown, type: 'Refusal' | 'State'): Detail | undefined {
+  const cause = error instanceof WorkflowUpdateFailedError ? error.cause : undefined;
+  return cause instanceof ApplicationFailure && cause.type === type ? (cause.details?.[0] as Detail) : undefined;
 }
 
 /** What a dead workflow had done but not yet stored is taken from the columns that its activities wrote. */

@@ -19,6 +19,11 @@ export function handleMessages(lease: Lease): void {
   };
 
   setHandler(messages.viewQuery, () => lease.state, { description: "The lease's state." });
+  setHandler(messages.lookUpdate, () => {}, {
+    validator() {
+      throw ApplicationFailure.nonRetryable("The lease's state.", 'State', lease.state);
+    },
+  });
 
   setHandler(messages.runUpdate, (job) => lease.follow(job), { validator: (_job) => whileRunning() });
   setHandler(messages.followSignal, (job) => lease.follow(job));

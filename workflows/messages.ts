@@ -25,7 +25,13 @@ export interface ReleaseVerdict {
   state: LeaseState;
 }
 
+/** For operators. The service asks with `lookUpdate`. */
 export const viewQuery = defineQuery<LeaseState>('view');
+/**
+ * Always rejected, so that it leaves nothing in the history, with the state as the rejection's detail. Not a query,
+ * for the reason in `docs/architecture.md`.
+ */
+export const lookUpdate = defineUpdate<void>('look');
 
 export const runUpdate = defineUpdate<void, [JobInput]>('run');
 export const attachUpdate = defineUpdate<LeaseState, [{ experiment: string }]>('attach');

@@ -1,3 +1,4 @@
+import { MockActivityEnvironment } from '@temporalio/testing';
 import { newId } from '../../contract/ids';
 import { outcome } from '../support/story';
 import { until } from '../support/until';
@@ -52,7 +53,7 @@ test.each([
 test('a job whose gateway died voids a checklist, is on the next, and is work for only 30 minutes if never launched', () => {
   let lookAtWork;
   const wrap = (real) => {
-    ({ lookAtWork } = real);
+    lookAtWork = (uid: string) => new MockActivityEnvironment().run(real.lookAtWork, uid);
     // No launch comes to note the job's acceptance.
     return { launchJob: delayed };
   };
