@@ -159,6 +159,8 @@ export const terminate = adminTool({
       ? [await store.leases.get(sandbox_uid, project.id)]
       : await store.leases.notTerminated(project.id);
     const end = async (lease: Lease): Promise<Lease> => {
+      if (lease.status !== 'terminated' && (await workflows.health(lease.id)) === 'failing')
+        await workflows.start(lease, true);
       const state =
         lease.status === 'terminated'
           ? undefined

@@ -83,3 +83,29 @@ test.concurrent("paths take the machine's two variables, and a job whose outputs
   expect(await refusal({ command: 'true', timeout_seconds: '30m' })).toContain('with no unit');
   expect(await refusal({ cmd: 'true' })).toContain('Did you mean command?');
 });
+
+test.concurrent('reading a machine adds nothing to its history, and sees a signal that was sent just before', async () => {
+  const { agent, sandbox_uid } = await rented();
+  const lease = (await world()).temporal.workflow.getHandle(sandbox_uid);
+  await until(async () => {
+    const before = (await lease.describe()).historyLength;
+    for (let i = 0; i < 5; i++) expect((await agent.call('sandbox.get', { sandbox_uid })).status).toBe('running');
+    expect((await lease.describe()).historyLength).toBe(before);
+  });
+  await lease.signal('release');
+  expect(await agent.call('sandbox.get', { sandbox_uid })).toMatchObject({ end_reason: 'released' });
+});
+
+test.concurrent('sandbox.terminate ends a machine whose workflow no worker can run', async () => {
+  const { agent, sandbox_uid } = await rented();
+  const broken = await (await world()).temporal.workflow.start('noSuchWorkflow', {
+    workflowId: sandbox_uid,
+    taskQueue: 'merv',
+    workflowIdConflictPolicy: 'TERMINATE_EXISTING',
+    workflowTaskTimeout: '1s',
+  });
+  await until(async () => (await broken.describe()).raw.pendingWorkflowTask?.attempt > 2);
+  expect(await agent.call('sandbox.get', { sandbox_uid })).toMatchObject({ status: 'running', stale: true });
+  await agent.operator.call('sandbox.terminate', { sandbox_uid });
+  expect(await agent.waitFor(sandbox_uid, 'terminated')).toMatchObject({ end_reason: 'operator' });
+});
