@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { gunzipSync } from 'node:zlib';
 import { paginateListObjectsV2 } from '@aws-sdk/client-s3';
+import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
 import pLimit from 'p-limit';
 import { temporalClient } from '../../temporal/connect';
 import { BUCKET, postgresProgram } from '../support/backends';
@@ -12,6 +13,7 @@ import { WEBHOOK_SECRET } from './projects';
 import type { Storm } from './storm';
 
 const SETTLE_MS = 60_000;
+const workflowBundle = { codePath: join(__dirname, '../../dist/workflow-bundle.js') };
 
 const limit = pLimit(16);
 const each = (items, step) => Promise.all(items.map((item) => limit(step, item)));
@@ -37,16 +39,24 @@ async function lastWords({ name, caller }) {
   });
 }
 
+/** Also replays each, since a worker that kept a run in memory to its end would never have found that it cannot. */
 async function saveHistories(address: string, file: string) {
   const client = temporalClient({ connectionOptions: { address }, namespace: 'default' });
   const runs = [];
   for await (const { workflowId, runId } of client.workflow.list()) runs.push({ workflowId, runId });
-  await each(runs, async ({ workflowId, runId }) => {
-    const history = await client.workflow.getHandle(workflowId, runId).fetchHistory();
-    appendFileSync(file, `${workflowId} ${decoded(history)}\n`);
-  });
+  async function* saved() {
+    for (const { workflowId, runId } of runs) {
+      const history = await client.workflow.getHandle(workflowId, runId).fetchHistory();
+      appendFileSync(file, `${workflowId} ${decoded(history)}\n`);
+      yield { workflowId, history };
+    }
+  }
+  Runtime.install({ logger: new DefaultLogger('ERROR'), shutdownSignals: [] });
+  const unreplayable = [];
+  for await (const { workflowId, error } of Worker.runReplayHistories({ workflowBundle }, saved()))
+    if (error) unreplayable.push(`${workflowId} does not replay: ${error.message}`);
   await client.connection.close();
-  return runs.length;
+  return { histories: runs.length, unreplayable };
 }
 
 async function saveStores({ postgres, s3 }, dir: string) {
@@ -77,7 +87,7 @@ export async function gather(storm: Storm) {
   await service.stopProcesses();
   if (planted) planted.leak = clouds.all[0].addStranger('merv-planted', projects[0].name).name;
 
-  const [histories] = await Promise.all([
+  const [{ histories, unreplayable }] = await Promise.all([
     saveHistories(service.temporal.address, join(dir, 'histories.txt')),
     service.postgres && saveStores(service, dir),
   ]);
@@ -91,7 +101,7 @@ export async function gather(storm: Storm) {
     journal: clouds.journal(),
     webhooks: receiver.events,
     kills: service.kills,
-    failures: [...storm.failures, ...service.crashes],
+    failures: [...storm.failures, ...service.crashes, ...unreplayable],
     histories,
     files: files.map((entry) => join(entry.parentPath ?? entry.path, entry.name)),
     secrets: ['MARKER', 'PRIVATE KEY', WEBHOOK_SECRET.slice(6), ...projects.map(({ key }) => key)],
