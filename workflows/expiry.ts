@@ -59,6 +59,7 @@ export async function endWhenIdle(lease: Lease): Promise<void> {
   for (let leftMs = timeoutMs; timeoutMs > 0; ) {
     const pauseMs = Math.ceil(Math.max(250, Math.min(leftMs, timeoutMs / 4)));
     if (await condition(() => !lease.live, pauseMs, { summary: 'Until the next look for idleness' })) return;
+    lease.measureHistory();
     const work = await patient('See whether the machine is idle')
       .lookAtWork(lease.uid)
       .catch(() => undefined);

@@ -19,6 +19,7 @@ export async function extend(lease: Lease, id: string, seconds: number): Promise
   if (!lease.live || lease.state.ordered_at === null) return notRunning(lease);
   // Bounded, because the expiry waits for it.
   const { admitExtension } = quick(`Admit ${seconds} s more`, { scheduleToCloseTimeout: '5m' });
+  lease.measureHistory();
   lease.extending++;
   try {
     const verdict = await CancellationScope.nonCancellable(() =>

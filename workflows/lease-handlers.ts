@@ -31,6 +31,7 @@ export function handleMessages(lease: Lease): void {
   setHandler(
     messages.attachUpdate,
     ({ experiment }) => {
+      lease.measureHistory();
       const { experiments } = lease.state;
       return experiments.includes(experiment)
         ? lease.state

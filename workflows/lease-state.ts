@@ -20,6 +20,8 @@ export class Lease {
   extending = 0;
   /** Jobs taken on by this run. */
   jobsFollowed = 0;
+  /** As last measured. */
+  historyIsLong = false;
   private unfinished = 0;
 
   constructor({ state, timings }: LeaseInput) {
@@ -36,9 +38,14 @@ export class Lease {
     return this.state.status === 'provisioning' || this.state.status === 'running';
   }
 
-  get historyIsLong(): boolean {
+  /**
+   * Call it only where a command goes out in the same workflow task, and never in a condition. Elsewhere a replay may
+   * see another length, since it has no rejected updates and merges tasks that had no commands.
+   */
+  measureHistory(): boolean {
     const { historyLength, continueAsNewSuggested } = workflowInfo();
-    return historyLength >= this.timings.historyEvents || continueAsNewSuggested;
+    this.historyIsLong ||= historyLength >= this.timings.historyEvents || continueAsNewSuggested;
+    return this.historyIsLong;
   }
 
   /** True when nothing is under way that the end of this run would lose. */
@@ -89,6 +96,7 @@ export class Lease {
 
   /** The run does not end before `work` has. */
   inBackground(work: () => Promise<unknown>): void {
+    this.measureHistory();
     this.unfinished++;
     CancellationScope.nonCancellable(work)
       .catch((error: Error) => {

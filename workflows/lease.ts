@@ -1,4 +1,4 @@
-import { CancellationScope, condition, sleep, workflowInfo } from '@temporalio/workflow';
+import { CancellationScope, condition, patched, sleep, workflowInfo } from '@temporalio/workflow';
 import type { LeaseState } from '../contract/lease';
 import { endWhenIdle, untilEnded } from './expiry';
 import { handleMessages } from './lease-handlers';
@@ -26,12 +26,14 @@ export async function leaseWorkflow(input: LeaseInput): Promise<LeaseState> {
 }
 
 async function serve(lease: Lease): Promise<void> {
+  // A run that began without this patch measured in the condition itself, and must replay so.
+  const isLong = patched('measure-with-commands') ? () => lease.historyIsLong : () => lease.measureHistory();
   void watch(lease);
   void endWhenIdle(lease);
   while (lease.live) {
     await unless(
       () => untilEnded(lease),
-      () => condition(() => lease.historyIsLong && lease.quiet),
+      () => condition(() => isLong() && lease.quiet),
     );
     if (lease.live && lease.quiet) await lease.continueAsNew();
   }

@@ -11,7 +11,7 @@ export async function provision(lease: Lease): Promise<void> {
     if (lease.state.order.missed) await withdrawOrder(lease);
     else if (lease.state.ordered_at === null) await findOffer(lease);
     else await orderAndBoot(lease);
-    if (lease.state.ordered_at === null && lease.historyIsLong && lease.quiet) await lease.continueAsNew();
+    if (lease.state.ordered_at === null && lease.measureHistory() && lease.quiet) await lease.continueAsNew();
   }
 }
 

@@ -90,6 +90,6 @@ export async function deleteUntilGone(lease: Lease): Promise<boolean> {
     }
     const wait = Math.ceil(gone ? Math.max(1, Math.min(pauseMs, order.lag_until - Date.now())) : pauseMs);
     await condition(() => lease.state.write_off_asked, wait, { summary: 'Before asking the cloud again' });
-    if (lease.historyIsLong && lease.quiet) await lease.continueAsNew();
+    if (lease.measureHistory() && lease.quiet) await lease.continueAsNew();
   }
 }
