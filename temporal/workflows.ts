@@ -9,13 +9,20 @@ import {
 import type { SignalDefinition, UpdateDefinition } from '@temporalio/common';
 import { type ErrorBody, Refusal } from '../contract/errors';
 import { isCopy } from '../contract/job';
-import type { LeaseState } from '../contract/lease';
+import { isLive, type LeaseState } from '../contract/lease';
 import type { Settings } from '../contract/settings';
 import type { WebhookEvent } from '../contract/unattended';
 import type { Store } from '../store';
 import type { JobRow } from '../store/jobs';
 import type { Lease } from '../store/leases';
-import { followSignal, type LeaseInput, lookUpdate, searchAttributesOf } from '../workflows/messages';
+import {
+  endingOf,
+  followSignal,
+  type LeaseInput,
+  lookUpdate,
+  searchAttributesOf,
+  terminateUpdate,
+} from '../workflows/messages';
 import { registerSearchAttributes } from './register';
 
 const CALL_MS = 12_000;
@@ -95,6 +102,19 @@ export class Workflows {
         throw refusal ? new Refusal(refusal.code, refusal.message, refusal.details) : error;
       }
     });
+  }
+
+  /** A workflow that cannot take the update is replaced by one that starts out ending, and so orders nothing. */
+  async terminate(uid: string, write_off: boolean): Promise<LeaseState> {
+    try {
+      return await this.update(uid, terminateUpdate, { write_off });
+    } catch (error) {
+      if (error instanceof Refusal || (await this.health(uid)) !== 'failing') throw error;
+    }
+    const lease = await this.store.leases.get(uid);
+    const state = isLive(lease) ? { ...lease.state, ...endingOf(lease.state, 'operator') } : lease.state;
+    await this.start({ ...lease, state }, true);
+    return this.update(uid, terminateUpdate, { write_off });
   }
 
   signal<Message>(uid: string, signal: SignalDefinition<[Message]>, message: Message): Promise<void> {

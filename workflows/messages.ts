@@ -1,5 +1,5 @@
 import { defineQuery, defineSignal, defineUpdate } from '@temporalio/workflow';
-import type { LeaseState } from '../contract/lease';
+import type { EndReason, LeaseState } from '../contract/lease';
 import type { Timings } from '../contract/settings';
 
 /** Every name here is stored in open histories, so none may change. */
@@ -52,6 +52,12 @@ export const reachableSignal = defineSignal<[{ reachable: boolean; detail: strin
 /** To a job: its receipt or its row has changed. */
 export const receiptSignal = defineSignal('receipt');
 export const cancelSignal = defineSignal('cancel');
+
+/** The change that starts a live lease's teardown. */
+export function endingOf(state: LeaseState, end_reason: EndReason, detail: string | null = null): Partial<LeaseState> {
+  const phase = state.status === 'running' && end_reason !== 'machine_lost' ? 'stopping_jobs' : 'deleting';
+  return { status: 'cleanup_pending', phase, end_reason, detail, ending_at: Date.now(), checklist: null };
+}
 
 /** Watches run for days, so they have a queue and slots of their own. */
 export const watchQueueOf = (taskQueue: string): string => `${taskQueue}-watches`;

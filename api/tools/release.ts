@@ -4,7 +4,7 @@ import { invalid, Refusal } from '../../contract/errors';
 import { isCopy } from '../../contract/job';
 import { isLive, Snapshot } from '../../contract/lease';
 import type { Lease } from '../../store/leases';
-import { checklistUpdate, releaseUpdate, terminateUpdate } from '../../workflows/messages';
+import { checklistUpdate, releaseUpdate } from '../../workflows/messages';
 import { actingExperiment, adopt, machinesOf, noMachine, refresh, type Target } from '../target';
 import { adminTool, agentTool, type Context } from '../tool';
 import { Checklist, checklistOf } from '../views/checklist';
@@ -159,12 +159,8 @@ export const terminate = adminTool({
       ? [await store.leases.get(sandbox_uid, project.id)]
       : await store.leases.notTerminated(project.id);
     const end = async (lease: Lease): Promise<Lease> => {
-      if (lease.status !== 'terminated' && (await workflows.health(lease.id)) === 'failing')
-        await workflows.start(lease, true);
       const state =
-        lease.status === 'terminated'
-          ? undefined
-          : await unlessTerminated(workflows.update(lease.id, terminateUpdate, { write_off }));
+        lease.status === 'terminated' ? undefined : await unlessTerminated(workflows.terminate(lease.id, write_off));
       return state ? adopt(context, lease, state) : store.leases.get(lease.id);
     };
     const limit = pLimit(16);
