@@ -15,7 +15,7 @@ export const SSH_OPTIONS = [
   'ControlPath=none',
   // By default ssh waits for ever on a machine that has died without a word.
   'ConnectTimeout=30',
-  'ServerAliveInterval=15',
+  'ServerAliveInterval=30',
 ];
 const OPTIONS = SSH_OPTIONS.map((option) => `-o ${option}`).join(' ');
 const FILES = ['CertificateFile="<certificate_path>"', 'UserKnownHostsFile="<known_hosts_path>"'];
