@@ -1,34 +1,41 @@
 import assert from 'node:assert';
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
+import pLimit from 'p-limit';
 import { newId } from '../../contract/ids';
 import { DAY_MS } from '../../contract/limits';
 import { dayName } from '../../store/ledger';
 import { inTurns, median, report, spread, timed } from './report';
-import type { Service } from './service';
+import { Service } from './service';
 
+/** Jobs late in a lease's life are timed in turns with early ones: on a new lease, and on a whole new service. */
 export async function longLease(service: Service) {
   await service.start();
-  const [warmUp, { sandbox_uid }] = await service.rent(2);
-  for (let i = 0; i < 100; i++) await service.runTrue(warmUp.sandbox_uid);
-  let count = 0;
-  const runUntil = async (last: number) => {
-    const times = [];
-    while (count < last && ++count) times.push(await timed(() => service.runTrue(sandbox_uid)));
-    return times;
-  };
-  const early = await runUntil(100);
-  const between = await Promise.all(Array.from({ length: 4 }, () => runUntil(4950)));
-  const late = await runUntil(5050);
-  report.note(`jobs 1 to 100: ${spread(early)}`);
-  report.note(`the jobs between, four at a time: ${spread(between.flat())}`);
-  report.note(`jobs 4,951 to 5,050: ${spread(late)}`);
-  report.atMost('the 5,000th job ÷ the 50th', median(late) / median(early), 1.2);
+  const [{ sandbox_uid }] = await service.rent(1);
+  report.note(`jobs 1 to 4,940, four at a time: ${spread(await runMany(service, sandbox_uid, 4940))}`);
+
+  const young = new Service();
+  service.undo.push(() => young.remove());
+  await young.start();
+  const [[beside], [warmUp, elsewhere]] = [await service.rent(1), await young.rent(2)];
+  await runMany(young, warmUp.sandbox_uid, 300);
+  const { 'the old lease': late, ...early } = await inTurns(100, {
+    'the old lease': () => service.runTrue(sandbox_uid),
+    'a new lease': () => service.runTrue(beside.sandbox_uid),
+    'a new service': () => young.runTrue(elsewhere.sandbox_uid),
+  });
+  for (const [name, times] of Object.entries(early))
+    report.atMost(`the 5,000th job ÷ the 50th of ${name}`, median(late) / median(times), 1.2);
 
   const { workflow } = service.temporal;
   const lengths = [(await workflow.getHandle(sandbox_uid).describe()).historyLength];
   for await (const run of workflow.list({ query: `WorkflowId = "${sandbox_uid}"` })) lengths.push(run.historyLength);
   report.atMost(`events in the longest of ${lengths.length - 1} runs`, Math.max(...lengths), 2000);
+}
+
+function runMany(service: Service, sandbox_uid: string, count: number) {
+  const limit = pLimit(4);
+  return Promise.all(Array.from({ length: count }, () => limit(timed, () => service.runTrue(sandbox_uid))));
 }
 
 export async function records(service: Service) {

@@ -19,16 +19,17 @@ export async function timed(work: () => Promise<unknown>) {
 
 /**
  * Times each in turn, round after round, so that the computer's own drift touches all alike. A tenth more warm up.
- * `settle` waits, untimed, for what a round leaves running.
+ * A work may give back `settle`, which waits, untimed, for what it leaves running.
  */
-export async function inTurns(rounds: number, works: Record<string, () => Promise<unknown>>, settle = async () => {}) {
+export async function inTurns(rounds: number, works) {
   const times = Object.fromEntries(Object.keys(works).map((name) => [name, []]));
   for (let round = -Math.ceil(rounds / 10); round < rounds; round++) {
-    for (const [name, work] of Object.entries(works)) {
-      const ms = await timed(work);
-      if (round >= 0) times[name].push(ms);
+    for (const name of Object.keys(works)) {
+      const began = performance.now();
+      const result = await works[name]();
+      if (round >= 0) times[name].push(performance.now() - began);
+      await result?.settle?.();
     }
-    await settle();
   }
   for (const [name, values] of Object.entries(times)) report.note(`${name}: ${spread(values)}`);
   return times;

@@ -74,11 +74,15 @@ export class Service {
     );
   }
 
-  /** One round trip. */
+  /** One round trip. It is answered before its workflow closes, which `settle` waits for. */
   async runTrue(sandbox_uid: string) {
     const job = await this.agent.call('sandbox.run', { sandbox_uid, command: 'true', wait_seconds: 30 });
     assert.equal(job.state, 'succeeded');
-    return job;
+    const settle = async () => {
+      await this.temporal.workflow.getHandle(job.job_id).result();
+      await this.agent.call('sandbox.get', { sandbox_uid });
+    };
+    return { job, settle };
   }
 
   /** Of the gateway and the worker, which share a process, or of `pid`. */
