@@ -4,16 +4,16 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { gunzipSync } from 'node:zlib';
 import { paginateListObjectsV2 } from '@aws-sdk/client-s3';
-import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
+import { DefaultLogger, Runtime } from '@temporalio/worker';
 import pLimit from 'p-limit';
 import { temporalClient } from '../../temporal/connect';
 import { BUCKET, postgresProgram } from '../support/backends';
+import { failedReplays } from '../support/replay';
 import { until } from '../support/until';
 import { WEBHOOK_SECRET } from './projects';
 import type { Storm } from './storm';
 
 const SETTLE_MS = 60_000;
-const workflowBundle = { codePath: join(__dirname, '../../dist/workflow-bundle.js') };
 
 const limit = pLimit(16);
 const each = (items, step) => Promise.all(items.map((item) => limit(step, item)));
@@ -52,9 +52,7 @@ async function saveHistories(address: string, file: string) {
     }
   }
   Runtime.install({ logger: new DefaultLogger('ERROR'), shutdownSignals: [] });
-  const unreplayable = [];
-  for await (const { workflowId, error } of Worker.runReplayHistories({ workflowBundle }, saved()))
-    if (error) unreplayable.push(`${workflowId} does not replay: ${error.message}`);
+  const unreplayable = await failedReplays(saved());
   await client.connection.close();
   return { histories: runs.length, unreplayable };
 }

@@ -1,5 +1,5 @@
-import { join } from 'node:path';
-import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
+import { DefaultLogger, Runtime } from '@temporalio/worker';
+import { failedReplays } from '../support/replay';
 import { GATE, useWorld } from '../support/story';
 import { until } from '../support/until';
 
@@ -29,6 +29,5 @@ test('a read that shares a workflow task with other news, as the history grows l
   await attached;
 
   await until(async () => (await lease.describe()).status.name === 'CONTINUED_AS_NEW');
-  const workflowBundle = { codePath: join(__dirname, '../../dist/workflow-bundle.js') };
-  await expect(Worker.runReplayHistory({ workflowBundle }, await lease.fetchHistory())).resolves.toBeUndefined();
+  expect(await failedReplays([{ workflowId: sandbox_uid, history: await lease.fetchHistory() }])).toEqual([]);
 });

@@ -9,6 +9,7 @@ import { readSettings } from '../../cli/settings';
 import { removeHost } from '../../providers/local/host';
 import { watchQueueOf } from '../../workflows/messages';
 import { Agent, Caller } from '../support/agent';
+import { workflowBundle } from '../support/replay';
 import { startTimeSkipping } from '../support/time-skipping';
 
 Runtime.install({ logger: new DefaultLogger('ERROR'), shutdownSignals: [] });
@@ -33,9 +34,8 @@ export async function skippingWorld(
   const real = createActivities(backend);
   const activities = { ...real, watchMachine: async () => ({ gone: false }), ...wrap(real) };
   const common = { connection: env.nativeConnection, activities };
-  const codePath = join(__dirname, '../../dist/workflow-bundle.js');
   const workers = await Promise.all([
-    Worker.create({ ...common, taskQueue: settings.taskQueue, workflowBundle: { codePath } }),
+    Worker.create({ ...common, taskQueue: settings.taskQueue, workflowBundle }),
     Worker.create({ ...common, taskQueue: watchQueueOf(settings.taskQueue) }),
   ]);
   const running = Promise.all(workers.map((worker) => worker.run()));

@@ -1,19 +1,11 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
-import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
+import { DefaultLogger, Runtime } from '@temporalio/worker';
+import { failedReplays } from '../support/replay';
 import { RECORDED, readEverything } from './read-back';
 
 Runtime.install({ logger: new DefaultLogger('ERROR', () => {}), telemetryOptions: { logging: { filter: 'off' } } });
-
-const workflowBundle = { codePath: join(__dirname, '../../dist/workflow-bundle.js') };
-
-async function failedReplays(histories) {
-  const failures = [];
-  for await (const { workflowId, error } of Worker.runReplayHistories({ workflowBundle }, histories))
-    if (error) failures.push(`${workflowId}: ${error.message}`);
-  return failures;
-}
 
 describe.each(readdirSync(RECORDED))('what release %s stored', (release) => {
   const folder = join(RECORDED, release);
