@@ -1,7 +1,9 @@
 import pLimit from 'p-limit';
 import { messageOf } from '../contract/errors';
 import { isLive } from '../contract/lease';
+import type { Account } from '../contract/machine';
 import type { Lease } from '../store/leases';
+import { startOfTeardown } from '../workflows/messages';
 import type { Dependencies } from './context';
 import { announce } from './webhooks';
 
@@ -31,20 +33,8 @@ export function sweepActivities(deps: Dependencies) {
       if (Date.now() - lease.state.requested_at < STARTING_MS) return false;
       // Its caller was told `unavailable` and did not come back, so nobody is waiting for a machine.
       const detail = 'The request was not carried out, because Temporal did not answer. Nothing was rented.';
-      const ending = {
-        status: 'cleanup_pending',
-        phase: 'deleting',
-        end_reason: 'provision_failed',
-        free: true,
-      } as const;
-      await store.leases.record({
-        ...lease.state,
-        ...ending,
-        detail,
-        revision: 1,
-        ending_at: Date.now(),
-        updated_at: Date.now(),
-      });
+      const ending = startOfTeardown(lease.state, 'provision_failed', detail);
+      await store.leases.record({ ...lease.state, ...ending, free: true, revision: 1, updated_at: Date.now() });
     }
     log.warn({ sandbox_uid: lease.id, health }, 'resuming a lease from its row');
     await workflows.start(await store.leases.get(lease.id), health !== 'missing');
@@ -68,6 +58,15 @@ export function sweepActivities(deps: Dependencies) {
     if ((await workflows.health(uid)) === 'missing') return false;
     const state = await workflows.view(uid);
     return !state || (isLive(state) && Date.now() < (state.expires_at ?? 0) + graceMs);
+  }
+
+  async function endRemoval({ id, provider }: Account, name: string): Promise<void> {
+    const lease = await store.leases.find(keys.leaseOf(name));
+    const data = { provider, machine: name, sandbox_uid: lease?.id ?? null };
+    for (const project of lease ? [lease.project_id] : await store.accounts.projectsUsing(id))
+      await announce(deps, project, 'orphan.removed', name, data);
+    log.info({ machine: name, provider }, 'a stray machine is gone');
+    await store.removals.end(id, name);
   }
 
   return {
@@ -98,18 +97,15 @@ export function sweepActivities(deps: Dependencies) {
       }
 
       const sweep: AccountSweep = { deleted: [], orphans: unknown, problems: [] };
+      const note = (error: unknown): void => void sweep.problems.push(messageOf(error));
       for (const machine of machines.filter(({ name }) => strays.has(name))) {
         log.warn({ machine: machine.name, provider: account.provider }, 'deleting a stray machine');
-        await provider.destroy(machine).then(
-          () => sweep.deleted.push(machine.name),
-          (error: unknown) => sweep.problems.push(messageOf(error)),
-        );
+        await store.removals.begin(id, machine);
+        await provider.destroy(machine).then(() => sweep.deleted.push(machine.name), note);
       }
-      for (const name of sweep.deleted) {
-        const lease = await store.leases.find(keys.leaseOf(name));
-        const data = { provider: account.provider, machine: name, sandbox_uid: lease?.id ?? null };
-        for (const project of lease ? [lease.project_id] : await store.accounts.projectsUsing(id))
-          await announce(deps, project, 'orphan.removed', name, data);
+      for (const machine of await store.removals.at(id)) {
+        const found = await provider.inspect(machine).catch(note);
+        if (found?.state === 'gone') await endRemoval(account, machine.name);
       }
       return sweep;
     },

@@ -15,6 +15,7 @@ import { Logs } from './logs';
 import { migrate } from './migrations';
 import { Orphans } from './orphans';
 import { Projects } from './projects';
+import { Removals } from './removals';
 import { Sealer } from './seal';
 import { Secrets } from './secrets';
 import { Spend } from './spend';
@@ -35,6 +36,7 @@ export class Store {
   readonly logs: Logs;
   readonly orphans: Orphans;
   readonly projects: Projects;
+  readonly removals: Removals;
   readonly secrets: Secrets;
   readonly spend: Spend;
 
@@ -55,6 +57,7 @@ export class Store {
     this.logs = new Logs(db, blobs, changes);
     this.orphans = new Orphans(db);
     this.projects = new Projects(db);
+    this.removals = new Removals(db);
     this.secrets = new Secrets(db, sealer);
     this.spend = new Spend(db);
   }

@@ -81,6 +81,9 @@ const MIGRATIONS = [
    create index files_by_project on files (project_id, id);
    create index files_by_machine on files (sandbox_uid, id);
    create index files_by_expiry on files (expires_at) where expires_at is not null`,
+
+  `create table removals (
+     account_id text not null, name text not null, machine text not null, primary key (account_id, name))`,
 ];
 
 /** Where one database differs from the other. */

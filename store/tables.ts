@@ -138,6 +138,8 @@ export interface Tables {
   };
   /** Machines with this deployment's mark and no lease. */
   orphans: { name: string; account_id: string; provider: string; first_seen_at: number };
+  /** `machine` is a `MachineRef`. */
+  removals: { account_id: string; name: string; machine: string };
 }
 
 export type Db = Kysely<Tables>;

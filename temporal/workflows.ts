@@ -16,11 +16,11 @@ import type { Store } from '../store';
 import type { JobRow } from '../store/jobs';
 import type { Lease } from '../store/leases';
 import {
-  endingOf,
   followSignal,
   type LeaseInput,
   lookUpdate,
   searchAttributesOf,
+  startOfTeardown,
   terminateUpdate,
 } from '../workflows/messages';
 import { registerSearchAttributes } from './register';
@@ -112,7 +112,7 @@ export class Workflows {
       if (error instanceof Refusal || (await this.health(uid)) !== 'failing') throw error;
     }
     const lease = await this.store.leases.get(uid);
-    const state = isLive(lease) ? { ...lease.state, ...endingOf(lease.state, 'operator') } : lease.state;
+    const state = isLive(lease) ? { ...lease.state, ...startOfTeardown(lease.state, 'operator') } : lease.state;
     await this.start({ ...lease, state }, true);
     return this.update(uid, terminateUpdate, { write_off });
   }

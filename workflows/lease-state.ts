@@ -9,7 +9,7 @@ import {
 import type { EndReason, LeaseState } from '../contract/lease';
 import type { Timings } from '../contract/settings';
 import { isSearchable, showLease } from './describe';
-import { endingOf, type JobInput, type LeaseInput, searchAttributesOf } from './messages';
+import { type JobInput, type LeaseInput, searchAttributesOf, startOfTeardown } from './messages';
 import { causeOf, quick } from './steps';
 
 /** A lease's state, and the few ways in which it changes. */
@@ -65,7 +65,7 @@ export class Lease {
 
   /** The one way out. The first reason stands. */
   end(end_reason: EndReason, detail: string | null = null): void {
-    if (this.live) this.change(endingOf(this.state, end_reason, detail));
+    if (this.live) this.change(startOfTeardown(this.state, end_reason, detail));
   }
 
   /**

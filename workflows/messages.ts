@@ -53,8 +53,11 @@ export const reachableSignal = defineSignal<[{ reachable: boolean; detail: strin
 export const receiptSignal = defineSignal('receipt');
 export const cancelSignal = defineSignal('cancel');
 
-/** The change that starts a live lease's teardown. */
-export function endingOf(state: LeaseState, end_reason: EndReason, detail: string | null = null): Partial<LeaseState> {
+export function startOfTeardown(
+  state: LeaseState,
+  end_reason: EndReason,
+  detail: string | null = null,
+): Partial<LeaseState> {
   const phase = state.status === 'running' && end_reason !== 'machine_lost' ? 'stopping_jobs' : 'deleting';
   return { status: 'cleanup_pending', phase, end_reason, detail, ending_at: Date.now(), checklist: null };
 }

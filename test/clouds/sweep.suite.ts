@@ -48,6 +48,11 @@ describe('the sweep', () => {
     await until(async () => {
       await sweep();
       for (const cloud of chosen) expect(liveNames(cloud)).toEqual(kept.get(cloud));
+      const confirmed = world
+        .logs()
+        .match(/.*a stray machine is gone.*/g)
+        .join();
+      expect(orphans.filter((name) => !confirmed.includes(name))).toEqual([]);
     });
   });
 

@@ -56,6 +56,24 @@ export function openingSuite(world: World) {
     await expect(Store.open(settings)).rejects.toThrow(/format version 999.*Upgrade/);
   });
 
+  test('a database of format 1 keeps its rows and gains the table of removals', async () => {
+    const { settings } = await world.newSite();
+    const old = await Store.open(settings);
+    const project = await old.projects.get(await newProject(old));
+    await old.db.schema.dropTable('removals').execute();
+    await old.db.updateTable('meta').set({ value: '1' }).where('name', '=', 'version').execute();
+    await old.close();
+
+    const store = await Store.open(settings);
+    const machine = { name: 'stray', id: '7', region: null, publicKey: '' };
+    await store.removals.begin('acc', machine);
+    await store.removals.begin('acc', machine);
+    expect([await store.removals.at('acc'), await store.removals.at('other')]).toEqual([[machine], []]);
+    await store.removals.end('acc', 'stray');
+    expect([await store.removals.at('acc'), await store.projects.get(project.id)]).toEqual([[], project]);
+    await store.close();
+  });
+
   test('no secret is in the raw database', async () => {
     const { store, other } = world;
     const project = await newProject(store);

@@ -1,0 +1,27 @@
+import type { MachineRef } from '../contract/machine';
+import type { Db } from './tables';
+
+/** Stray machines that the sweep is deleting, each kept until its cloud says that it is gone. */
+export class Removals {
+  constructor(private readonly db: Db) {}
+
+  async begin(account_id: string, machine: MachineRef): Promise<void> {
+    await this.db
+      .insertInto('removals')
+      .values({ account_id, name: machine.name, machine: JSON.stringify(machine) })
+      .onConflict((conflict) => conflict.doNothing())
+      .execute();
+  }
+
+  async at(account_id: string): Promise<MachineRef[]> {
+    const rows = await this.db.selectFrom('removals').select('machine').where('account_id', '=', account_id).execute();
+    return rows.map(({ machine }) => JSON.parse(machine));
+  }
+
+  async end(account_id: string, name: string): Promise<void> {
+    await this.db
+      .deleteFrom('removals')
+      .where((where) => where.and({ account_id, name }))
+      .execute();
+  }
+}
