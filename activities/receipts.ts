@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { newId } from '../contract/ids';
 import { isOpen } from '../contract/job';
+import type { LeaseState } from '../contract/lease';
+import { masked } from '../machine/mask';
 import type { Receipt } from '../machine/receipt';
 import { Runner } from '../machine/runner';
 import type { JobRow } from '../store/jobs';
@@ -45,6 +47,7 @@ async function adopt(deps: Dependencies, uid: string, runner: Runner, receipt: R
   // Past this point nothing would close the job.
   if (state.status !== 'running' && state.phase !== 'stopping_jobs') return undefined;
   const [experiment_id = null] = state.experiments;
+  const secrets = await inheritable(deps, state);
   const job = await store.jobs.adopt(
     {
       id: newId('job'),
@@ -54,12 +57,24 @@ async function adopt(deps: Dependencies, uid: string, runner: Runner, receipt: R
       kind: 'merv_run',
       label,
       name: label,
-      command,
+      command: masked(
+        Buffer.from(command),
+        secrets.map((value) => Buffer.from(value)),
+      ).toString(),
       spec: {},
+      secrets: secrets.length ? Object.fromEntries(secrets.entries()) : undefined,
     },
     receipt.startedAt,
   );
   log.info({ sandbox_uid: uid, job_id: job.id }, 'launch adopted');
   if (receipt.phase === 'running') await workflows.follow(job);
   return job;
+}
+
+/** The secrets that a launch may have from the job that started it, which may have ended, or hold an older value. */
+async function inheritable({ store }: Dependencies, lease: LeaseState): Promise<string[]> {
+  const held = (await store.jobs.openOn(lease)).flatMap((job) => Object.values(store.jobs.secretsOf(job)));
+  const names = await store.jobs.secretNamesOn(lease.sandbox_uid);
+  const current = await Promise.all([...names].map((name) => store.secrets.open(lease.project_id, name)));
+  return [...new Set([...held, ...current.filter((value) => value !== undefined)])];
 }

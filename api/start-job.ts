@@ -35,8 +35,7 @@ async function offer({ store, workflows }: Context, made: Made, copy: boolean): 
 
 async function answer(context: Context, made: Made, call?: Call): Promise<JobRow> {
   const { store } = context;
-  await store.jobs.accept(made);
-  const job = await store.jobs.find(made.id);
+  const job = await store.jobs.accepted(await store.jobs.find(made.id));
   if (job) return job;
   if (call) await store.calls.release(call, made);
   throw notRunning(await refresh(context, await store.leases.get(made.sandbox_uid)));

@@ -17,6 +17,8 @@ export interface JobSpec {
   cwd?: string;
   timeoutSeconds?: number;
   outputs?: string;
+  /** The names of its secrets, which outlast their sealed values. */
+  secrets?: string[];
   /** A copy's storage object, and its path on the machine. */
   copy?: { objectId: string; path: string };
 }
@@ -48,7 +50,7 @@ export interface JobScope {
 const OPEN = sql<SqlBool>`status = 'running'`;
 const LAUNCHED = sql<SqlBool>`kind = 'merv_run'`;
 
-export const specOf = (job: JobRow): JobSpec => JSON.parse(job.spec);
+export const specOf = (job: Pick<JobRow, 'spec'>): JobSpec => JSON.parse(job.spec);
 
 export class Jobs {
   constructor(
@@ -162,6 +164,13 @@ export class Jobs {
 
   secretsOf(job: JobRow): Record<string, string> {
     return job.sealed_secrets === null ? {} : this.sealer.open(job.sealed_secrets, `secrets of ${job.id}`);
+  }
+
+  /** Of all the secrets that jobs on this machine have asked for. */
+  async secretNamesOn(sandbox_uid: string): Promise<Set<string>> {
+    const jobs = this.query({ sandbox_uid }).where('spec', 'like', '%"secrets":%');
+    const rows = await jobs.clearSelect().select('spec').distinct().execute();
+    return new Set(rows.flatMap((row) => specOf(row).secrets ?? []));
   }
 
   async markRunning(job: JobRow, started_at: number): Promise<void> {

@@ -90,6 +90,7 @@ async function launch(context: Context, input: Order, call: Call): Promise<JobRo
     cwd,
     timeoutSeconds: input.timeout_seconds,
     outputs: outputs && machinePath(workdir, cwd, outputs, 'outputs'),
+    secrets: secrets && Object.keys(secrets),
   };
   const job = {
     id,

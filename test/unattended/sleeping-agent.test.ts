@@ -111,6 +111,29 @@ test.concurrent('a secret reaches its job and nothing else, and is masked byte f
   expect(entries.map(({ tool }) => tool)).not.toContain('sandbox.job');
 });
 
+test.concurrent('a merv_run launch is masked for the secrets that it can inherit, and for no others', async () => {
+  const agent = await world.agent();
+  const set = (name: string, value: string) => agent.operator.call('secret.set', { name, value });
+  await Promise.all([set('KEPT', 'MARKER-kept'), set('CHANGED', 'MARKER-old'), set('UNUSED', 'plain')]);
+  const facts = await agent.rent();
+  const { sandbox_uid } = facts;
+  const launched = async (label: string) => {
+    const find = async () =>
+      (await agent.call('sandbox.runs', { sandbox_uid })).runs.find((run) => run.label === label);
+    const { command, job_id } = await agent.awaitEnd(await until(async () => (await find()) ?? false));
+    return [command, await agent.log(job_id)];
+  };
+
+  const later = 'until [ -e go ]; do sleep 0.1; done; merv_run second -- printenv CHANGED; sleep 600';
+  await agent.call('sandbox.run', { sandbox_uid, command: later, secrets: ['CHANGED'] });
+  await agent.run(sandbox_uid, 'echo "$KEPT" > kept', { secrets: ['KEPT'] });
+  await set('CHANGED', 'MARKER-new');
+  await agent.ssh(facts, 'merv_run first -- echo plain "$(cat kept)" && touch go');
+  expect(await launched('first')).toEqual(['echo plain ***********', 'plain ***********\n']);
+  expect(await launched('second')).toEqual(['printenv CHANGED', '**********\n']);
+  await agent.release(sandbox_uid);
+});
+
 test('output that is masked as it comes, in any pieces, is the same as when it is masked whole', () => {
   const letters = (minLength: number, maxLength: number) =>
     fc.string({ unit: fc.constantFrom('a', 'b', 'é'), minLength, maxLength }).map((each) => Buffer.from(each));
@@ -164,9 +187,20 @@ test.concurrent('every event is signed as Standard Webhooks, retried until it is
       .filter(({ status }) => status === 204)
       .map(({ body, headers }) => new Webhook(webhook_secret).verify(body, headers));
   await until(() => taken().some(({ type }) => type === 'sandbox.cleanup_stuck'));
-  cloud.recover();
   const orphan = cloud.machines[0].name.replace(/.{4}$/, 'zzzz');
   cloud.addStranger(orphan);
+  // The cloud takes each deletion and keeps the machine, so it is not yet removed.
+  await until(
+    () =>
+      world
+        .logs()
+        .split('\n')
+        .filter((line) => line.includes(orphan) && line.includes('deleting')).length > 2,
+  );
+  expect(hook.calls.filter(({ body }) => body.includes('orphan.removed'))).toEqual([]);
+  // It goes between two sweeps, as it does for one whose worker has died.
+  cloud.machines.find(({ name }) => name === orphan).state = 'deleted';
+  cloud.recover();
   await until(() => new Set(taken().map(({ type }) => type)).size === 6);
   await sleep(2000);
   hook.stop();
