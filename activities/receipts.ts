@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { newId } from '../contract/ids';
 import { isOpen } from '../contract/job';
 import type { LeaseState } from '../contract/lease';
-import { masked } from '../machine/mask';
+import { masked, spellingsOf } from '../machine/mask';
 import type { Receipt } from '../machine/receipt';
 import { Runner } from '../machine/runner';
 import type { JobRow } from '../store/jobs';
@@ -57,10 +57,7 @@ async function adopt(deps: Dependencies, uid: string, runner: Runner, receipt: R
       kind: 'merv_run',
       label,
       name: label,
-      command: masked(
-        Buffer.from(command),
-        secrets.map((value) => Buffer.from(value)),
-      ).toString(),
+      command: masked(Buffer.from(command), spellingsOf(secrets)).toString(),
       spec: {},
       secrets: secrets.length ? Object.fromEntries(secrets.entries()) : undefined,
     },

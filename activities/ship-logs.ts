@@ -1,6 +1,6 @@
 import { type Extent, isOpen, Stream } from '../contract/job';
 import { LIMITS } from '../contract/limits';
-import { masked, unfinished } from '../machine/mask';
+import { masked, spellingsOf, unfinished } from '../machine/mask';
 import type { Receipt } from '../machine/receipt';
 import { type Runner, SEGMENT_BYTES } from '../machine/runner';
 import type { Store } from '../store';
@@ -14,7 +14,7 @@ const segmentEnd = (offset: number): number => offset - (offset % SEGMENT_BYTES)
  * another's. False if the machine no longer had some of those bytes.
  */
 export async function shipLogs(store: Store, runner: Runner, first: JobRow, receipt: Receipt): Promise<boolean> {
-  const secrets = Object.values(store.jobs.secretsOf(first)).map((value) => Buffer.from(value));
+  const secrets = spellingsOf(Object.values(store.jobs.secretsOf(first)));
 
   const read = async (stream: Stream, { start, end }: Extent): Promise<Buffer | null> => {
     const head = await runner.read(first.label, stream, start, Math.min(end, segmentEnd(start)));

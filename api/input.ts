@@ -8,10 +8,11 @@ type Schema = z.core.JSONSchema.JSONSchema;
 const schemas = new WeakMap<z.ZodType, Schema>();
 
 const WANTED: Record<string, string> = {
-  number: 'give a plain number, with no unit. Times are in seconds.',
+  number: 'give a plain number, with no unit. Times are in seconds, memory in MiB.',
   int: 'give a whole number.',
   string: 'give one text.',
   boolean: 'give true or false.',
+  record: 'give an object, such as {"NAME": "value"}.',
 };
 
 /** What a caller may send, as JSON Schema. */
@@ -53,12 +54,15 @@ export function parseInput<T>(type: z.ZodType<T>, raw: unknown, at: string[] = [
 
 /** A name that holds what was typed, or that it is short for, beats one that is merely few letters away. */
 export function nearestName(typed: string, known: string[]): string {
-  const wanted = typed.slice(0, 64).toLowerCase();
-  const shortFor = new RegExp(`^${[...wanted.replace(/\W/g, '')].join('.*')}`);
+  const bare = (name: string): string => name.toLowerCase().replace(/[^a-z0-9]/g, '');
+  const [wanted, names] = [bare(typed.slice(0, 64)), known.map(bare)];
+  const shortFor = new RegExp(`^${[...wanted].join('.*')}`);
   const isRelated = (name: string): boolean =>
-    name.includes(wanted) || wanted.includes(name) || (wanted.length < 6 && shortFor.test(name));
-  const related = wanted.length > 2 ? known.filter(isRelated) : [];
-  return closest(wanted, related.length ? related : known);
+    wanted.length > 2
+      ? name.includes(wanted) || wanted.includes(name) || (wanted.length < 6 && shortFor.test(name))
+      : name.endsWith(wanted);
+  const related = names.filter(isRelated);
+  return known[names.indexOf(closest(wanted, related.length ? related : names))] as string;
 }
 
 export function requireWithin(field: string, text: string, maxBytes: number, wayOut: string): void {
@@ -129,8 +133,11 @@ function tidy(schema: Schema, value: unknown): unknown {
       // A blank field is one that was left out. A blank entry of a map, such as `env`, is a value.
       const isAbsent = (part: unknown): boolean =>
         part === null || (!!schema.properties && typeof part === 'string' && !part.trim());
-      const entries = Object.entries(object).filter(([, part]) => !isAbsent(part));
-      return Object.fromEntries(entries.map(([name, part]) => [name, tidy(partOf(schema, name), part)]));
+      const entries = Object.entries(object).flatMap(([name, part]) => {
+        const tidied = isAbsent(part) ? null : tidy(partOf(schema, name), part);
+        return isAbsent(tidied) ? [] : [[name, tidied]];
+      });
+      return Object.fromEntries(entries);
     }
     default:
       return value;

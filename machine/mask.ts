@@ -1,6 +1,14 @@
 /** Hides secrets in a job's output, byte for byte, so that offsets stay true. */
 
+import { quote } from './shell';
+
 const STAR = 0x2a;
+
+/** Each secret as it is, without the last line end that `$(cat key)` drops, and as a shell quotes it. */
+export function spellingsOf(secrets: string[]): Buffer[] {
+  const plain = secrets.flatMap((secret) => [secret, secret.trim()]).filter(Boolean);
+  return [...new Set(plain.flatMap((text) => [text, quote(text).slice(1, -1)]))].map((text) => Buffer.from(text));
+}
 
 export function masked(bytes: Buffer, secrets: Buffer[]): Buffer {
   const result = Buffer.from(bytes);

@@ -4,7 +4,7 @@ import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { Webhook } from 'standardwebhooks';
-import { masked, unfinished } from '../../machine/mask';
+import { masked, spellingsOf, unfinished } from '../../machine/mask';
 import { killHost } from '../../providers/local/host';
 import { fakes } from '../fakes';
 import { sh } from '../support/agent';
@@ -73,6 +73,10 @@ test.concurrent('a secret reaches its job and nothing else, and is masked byte f
   const secret = 'MARKER-hf_tökén';
   const stars = '*'.repeat(Buffer.byteLength(secret));
   await agent.operator.call('secret.set', { name: ' HF_TOKEN ', value: ` ${secret}\r\n` });
+  for (const value of ['', [''], [' \n']])
+    expect(await agent.operator.refused('secret.set', { name: 'EMPTY', value })).toMatchObject({
+      code: 'invalid_input',
+    });
   expect((await agent.call('secret.list')).secrets).toEqual([{ name: 'HF_TOKEN', updated_at: expect.any(String) }]);
   expect((await stranger.call('secret.list')).secrets).toEqual([]);
   const facts = await agent.rent();
@@ -114,7 +118,7 @@ test.concurrent('a secret reaches its job and nothing else, and is masked byte f
 test.concurrent('a merv_run launch is masked for the secrets that it can inherit, and for no others', async () => {
   const agent = await world.agent();
   const set = (name: string, value: string) => agent.operator.call('secret.set', { name, value });
-  await Promise.all([set('KEPT', 'MARKER-kept'), set('CHANGED', 'MARKER-old'), set('UNUSED', 'plain')]);
+  await Promise.all([set('KEPT', "MARKER's\nkey\n"), set('CHANGED', 'MARKER-old'), set('UNUSED', 'plain')]);
   const facts = await agent.rent();
   const { sandbox_uid } = facts;
   const launched = async (label: string) => {
@@ -129,7 +133,7 @@ test.concurrent('a merv_run launch is masked for the secrets that it can inherit
   await agent.run(sandbox_uid, 'echo "$KEPT" > kept', { secrets: ['KEPT'] });
   await set('CHANGED', 'MARKER-new');
   await agent.ssh(facts, 'merv_run first -- echo plain "$(cat kept)" && touch go');
-  expect(await launched('first')).toEqual(['echo plain ***********', 'plain ***********\n']);
+  expect(await launched('first')).toEqual([`echo plain '${'*'.repeat(15)}'`, `plain ${'*'.repeat(13)}`]);
   expect(await launched('second')).toEqual(['printenv CHANGED', '**********\n']);
   await agent.release(sandbox_uid);
 });
@@ -149,6 +153,10 @@ test('output that is masked as it comes, in any pieces, is the same as when it i
     },
   );
   fc.assert(property, { seed: 8, numRuns: 1000 });
+});
+
+test('a blank secret that is already stored masks nothing', () => {
+  expect(masked(Buffer.from('log'), spellingsOf([''])).toString()).toBe('log');
 });
 
 async function receiver(answer: (attempt: number) => number | null) {
