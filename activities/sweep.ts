@@ -12,6 +12,7 @@ const EXPIRY_BATCH = 500;
 const STARTING_MS = 40_000;
 
 export interface AccountSweep {
+  deleting?: string[];
   deleted: string[];
   orphans: string[];
   problems: string[];
@@ -96,18 +97,26 @@ export function sweepActivities(deps: Dependencies) {
         if (Date.now() - first_seen_at >= orphanMs && !(await isStillWanted(keys.leaseOf(name)))) strays.add(name);
       }
 
-      const sweep: AccountSweep = { deleted: [], orphans: unknown, problems: [] };
-      const note = (error: unknown): void => void sweep.problems.push(messageOf(error));
+      const [deleted, problems]: [string[], string[]] = [[], []];
+      const note = (error: unknown): void => void problems.push(messageOf(error));
       for (const machine of machines.filter(({ name }) => strays.has(name))) {
         log.warn({ machine: machine.name, provider: account.provider }, 'deleting a stray machine');
-        await store.removals.begin(id, machine);
-        await provider.destroy(machine).then(() => sweep.deleted.push(machine.name), note);
+        await store.removals.begin(id, machine).catch(note);
+        await provider.destroy(machine).catch(note);
       }
       for (const machine of await store.removals.at(id)) {
+        // Two machines can share a name, and one can drop out of the list while it still bills.
+        if (machines.some(({ name }) => name === machine.name)) continue;
         const found = await provider.inspect(machine).catch(note);
-        if (found?.state === 'gone') await endRemoval(account, machine.name);
+        if (found?.state === 'gone') {
+          await endRemoval(account, machine.name);
+          deleted.push(machine.name);
+        } else {
+          strays.add(machine.name);
+          await provider.destroy(machine).catch(note);
+        }
       }
-      return sweep;
+      return { deleting: [...strays], deleted, orphans: unknown, problems };
     },
 
     async expireStored(): Promise<void> {

@@ -5,11 +5,12 @@ import type { Db } from './tables';
 export class Removals {
   constructor(private readonly db: Db) {}
 
-  async begin(account_id: string, machine: MachineRef): Promise<void> {
+  async begin(account_id: string, ref: MachineRef): Promise<void> {
+    const machine = JSON.stringify(ref);
     await this.db
       .insertInto('removals')
-      .values({ account_id, name: machine.name, machine: JSON.stringify(machine) })
-      .onConflict((conflict) => conflict.doNothing())
+      .values({ account_id, name: ref.name, machine })
+      .onConflict((conflict) => conflict.columns(['account_id', 'name']).doUpdateSet({ machine }))
       .execute();
   }
 

@@ -43,17 +43,27 @@ describe('the sweep', () => {
     const first = await sweep();
     expect(new Set(first.orphans)).toEqual(new Set(orphans));
     // A slow run can itself outlast the delay.
-    if (Date.now() - began < ORPHAN_MS) expect(first.deleted).toEqual([]);
+    if (Date.now() - began < ORPHAN_MS) expect([first.deleting, first.deleted]).toEqual([[], []]);
 
+    const confirmed = [];
     await until(async () => {
-      await sweep();
+      confirmed.push(...(await sweep()).deleted);
       for (const cloud of chosen) expect(liveNames(cloud)).toEqual(kept.get(cloud));
-      const confirmed = world
-        .logs()
-        .match(/.*a stray machine is gone.*/g)
-        .join();
-      expect(orphans.filter((name) => !confirmed.includes(name))).toEqual([]);
+      expect(confirmed).toEqual(expect.arrayContaining(orphans));
     });
+  });
+
+  test('a stray is not reported deleted while its cloud keeps it, or another of its name', async () => {
+    await project(lambda);
+    const name = keys.machineName(newId('sbx'));
+    plant(lambda, name);
+    plant(lambda, name);
+    lambda.ignoreDeletes = true;
+    await until(async () => (await sweep()).deleting.includes(name));
+    expect(await sweep()).toMatchObject({ deleting: [name], deleted: expect.not.arrayContaining([name]) });
+    lambda.recover();
+    await until(async () => (await sweep()).deleted.includes(name));
+    expect(liveNames(lambda)).toEqual([]);
   });
 
   test('a write-off closes the books, and the sweep deletes the stray once its cloud is back', async () => {
