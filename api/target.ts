@@ -27,12 +27,9 @@ export async function machinesOf(
   );
 }
 
-export const noMachine = (): Refusal =>
-  new Refusal('not_found', 'That experiment has no machine. Rent one with sandbox.request.');
-
 export async function machineOf(context: Context, target: Target): Promise<Lease> {
   const [lease] = await machinesOf(context, target);
-  if (!lease) throw noMachine();
+  if (!lease) throw new Refusal('not_found', 'That experiment has no machine. Rent one with sandbox.request.');
   return lease;
 }
 

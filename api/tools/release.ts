@@ -5,11 +5,11 @@ import { isCopy } from '../../contract/job';
 import { isLive, Snapshot } from '../../contract/lease';
 import type { Lease } from '../../store/leases';
 import { checklistUpdate, releaseUpdate } from '../../workflows/messages';
-import { actingExperiment, adopt, machinesOf, noMachine, refresh, type Target } from '../target';
+import { actingExperiment, adopt, machinesOf, refresh, type Target } from '../target';
 import { adminTool, agentTool, type Context } from '../tool';
 import { Checklist, checklistOf } from '../views/checklist';
 import { endingAdvice, snapshotOf } from '../views/lease';
-import { advice, id, target } from './fields';
+import { advice, hintOf, id, target } from './fields';
 
 const Ending = z.object({
   status: z.enum(['cleanup_pending', 'terminated']),
@@ -37,7 +37,8 @@ export const release = agentTool({
     if (await wasDetached(context, named))
       return { status: 'detached', released: false, sandboxes: [], detached: [sandbox_uid as string] };
     const stored = await machinesOf(context, named);
-    if (stored.length === 0) throw noMachine();
+    if (stored.length === 0)
+      throw new Refusal('not_found', 'That experiment has no machine to release. sandbox.list shows those that exist.');
     const leases = await Promise.all(stored.map((lease) => refresh(context, lease)));
     const live = leases.filter(isLive);
     const unchecked = await Promise.all(live.map((lease) => needsChecklist(context, lease, experiment_id)));
@@ -75,11 +76,13 @@ async function wasDetached({ store, project }: Context, { sandbox_uid, experimen
   return attachment?.project_id === project.id && attachment.active === 0;
 }
 
+const onlyDetaches = ({ state }: Lease, experiment: string | undefined): boolean =>
+  experiment !== undefined && state.experiments.some((other) => other !== experiment);
+
 /** Asked of every machine before any is ended. Each workflow judges again, and has the last word. */
 async function needsChecklist(context: Context, lease: Lease, experiment: string | undefined): Promise<boolean> {
-  const { status, experiments, checklist } = lease.state;
-  if (status !== 'running' || (experiment !== undefined && experiments.some((other) => other !== experiment)))
-    return false;
+  const { status, checklist } = lease.state;
+  if (status !== 'running' || onlyDetaches(lease, experiment)) return false;
   return (
     checklist === null ||
     (await context.workflows.openJobs(lease)).some((job) => !isCopy(job) && !checklist.includes(job.id))
@@ -87,22 +90,31 @@ async function needsChecklist(context: Context, lease: Lease, experiment: string
 }
 
 async function askToConfirm(context: Context, leases: Lease[], named: Target): Promise<Reply> {
+  const ends = (lease: Lease): boolean => !onlyDetaches(lease, named.experiment_id);
   const checklist = await Promise.all(
     leases.map(async (lease) => {
       const shown = await checklistOf(context, lease, actingExperiment(lease, named));
       const running_jobs = shown.running_jobs.map(({ job_id }) => job_id);
-      if (lease.status === 'running')
+      if (lease.status === 'running' && ends(lease))
         await adopt(context, lease, await context.workflows.update(lease.id, checklistUpdate, { running_jobs }));
       return shown;
     }),
   );
-  const jobs = checklist.some(({ running_jobs }) => running_jobs.length > 0) ? 'stops the running jobs and ' : '';
+  const shared = leases.filter((lease) => !ends(lease)).map((lease) => lease.id);
+  const ending = checklist.filter(({ sandbox_uid }) => !shared.includes(sandbox_uid));
+  const jobs = ending.some(({ running_jobs }) => running_jobs.length > 0) ? 'stops the running jobs and ' : '';
   return {
     status: 'confirmation_required',
     released: false,
     pending_release: leases.map(snapshotOf),
     checklist,
-    hint: `Nothing was released yet. The next call ${jobs}destroys the workspace: first keep what you need with sandbox.pull_outputs or storage.submit.`,
+    hint: hintOf(
+      'Nothing was released yet.',
+      ending.length > 0 &&
+        `The next call ${jobs}destroys the workspace: first keep what you need with sandbox.pull_outputs or storage.submit.`,
+      shared.length > 0 &&
+        `Another experiment uses ${shared.join(', ')}, so yours will only be detached. Its jobs, files and cost go on.`,
+    ),
     next: { tool: 'sandbox.release', arguments: { ...named, confirm_retained: true } },
   };
 }

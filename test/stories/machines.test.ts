@@ -29,6 +29,9 @@ test.concurrent('bad input names its field and its way out, and rents nothing', 
     [{ time_limit: 9 }, /time_limit.*10/],
     [{ time_limit: 'soon' }, /time_limit/],
     [{ timelimit: 60 }, /timelimit.*Did you mean time_limit/],
+    [{ gpuCount: 1 }, /Did you mean gpu_count/],
+    [{ 'GPU-memory': 1 }, /Did you mean gpu_memory/],
+    [{ memory: '1GB' }, /memory in MiB/],
     [{ experiment_id: 'x'.repeat(129) }, /experiment_id.*128/],
   ]) {
     const error = await request(input);
@@ -209,6 +212,9 @@ test.concurrent('a release takes two steps, and a new job or experiment voids it
   const job = await start(`trap 'echo last words; exit 0' TERM; echo ready; ${GATE}`, { outputs: 'out' });
   expect(await confirm()).toMatchObject({ ...again, checklist: [{ running_jobs: [{ job_id: job.job_id }] }] });
   await agent.call('sandbox.attach', { sandbox_uid, experiment_id: 'b' });
+  // A checklist for a detachment promises no destruction, and confirms none.
+  const { hint } = await confirm({ experiment_id: 'a', confirm_retained: false });
+  expect([hint.includes('only be detached'), hint.includes('destroys')]).toEqual([true, false]);
   expect(await confirm()).toMatchObject({ ...again, checklist: [{ other_experiments: ['b'] }] });
 
   const detached = { status: 'detached', released: false, detached: [sandbox_uid] };
