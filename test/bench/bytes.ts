@@ -32,7 +32,7 @@ export async function bigFile(service: Service) {
   const [{ sandbox_uid }] = await service.rent(1);
   await agent.run(sandbox_uid, 'head -c 1G /dev/urandom >model; sync');
   const [rsync, ours] = [[], []];
-  for (let round = 0; round < 3; round++) {
+  for (let round = 0; round < 4; round++) {
     const { command, ssh } = await agent.call('sandbox.pull_outputs', { sandbox_uid, paths: 'model' });
     rsync.push(await timed(async () => assert.equal((await sh(agent.fill(command, ssh, service.dir))).code, 0)));
     // Before the system writes it out, which would slow the next copy.
@@ -47,6 +47,8 @@ export async function bigFile(service: Service) {
     ours.push(await timed(copy));
     await agent.call('storage.object', { object_id, action: 'delete' });
   }
+  // The first round was a warm-up.
+  for (const times of [rsync, ours]) times.shift();
   const rate = (times: number[]) => shown(1_024_000 / median(times));
   report.note(`rsync ${rate(rsync)} MiB/s; storage.submit ${rate(ours)} MiB/s, hashed and synced`);
   report.atLeast("1 GiB into storage ÷ rsync's rate", median(rsync) / median(ours), 0.7);

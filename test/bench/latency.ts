@@ -1,4 +1,5 @@
 import assert from 'node:assert';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { tsToDate } from '@temporalio/common/lib/time';
 import { freshSsh, startFloor } from './floor';
 import { inTurns, median, quantile, report, shown, spread, timed } from './report';
@@ -12,16 +13,16 @@ export async function roundTrips(service: Service) {
   const [floor] = await startFloor(service, [machine]);
 
   const trips = [];
+  const plainSsh = freshSsh(service, machine);
   const times = await inTurns(100, {
-    'fresh ssh': freshSsh(service, machine),
+    'fresh ssh': plainSsh,
     floor: floor.job,
     'sandbox.run': async () => {
       trips.push({ began: Date.now(), ...(await service.runTrue(sandbox_uid)), ended: Date.now() });
       return trips.at(-1);
     },
   });
-  const ssh = median(times['fresh ssh']);
-  report.atMost('sandbox.run of true ÷ fresh ssh', median(times['sandbox.run']) / ssh, 1);
+  report.atMost('sandbox.run of true ÷ fresh ssh', median(times['sandbox.run']) / median(times['fresh ssh']), 1);
   report.atMost('sandbox.run of true ÷ the floor', median(times['sandbox.run']) / median(times.floor), 1.5);
   await showStages(service, trips.slice(-50));
 
@@ -30,22 +31,28 @@ export async function roundTrips(service: Service) {
     wait_url: async ({ wait_url }) => assert.match(await (await fetch(wait_url)).text(), /done .* exit_code=0/),
   };
   for (const [name, wait] of Object.entries(waits)) {
-    const delays = [];
+    const [delays, ssh] = [[], []];
     for (let i = 0; i < 40; i++) {
       // Long enough that the launch has returned, so that the end comes through the watch.
       const job = await agent.call('sandbox.run', { sandbox_uid, command: `sleep 0.${400 + i * 7}; date +%s%3N` });
       await wait(job);
       const woken = Date.now();
       delays.push(woken - Number(await agent.log(job.job_id)));
+      await service.temporal.workflow.getHandle(job.job_id).result();
+      ssh.push(await timed(plainSsh));
     }
-    report.note(`exit until ${name} returns: ${spread(delays)}`);
-    report.atMost(`exit until ${name} returns, p95 ÷ fresh ssh`, quantile(delays, 0.95) / ssh, 1);
+    report.note(`exit until ${name} returns: ${spread(delays)}; fresh ssh: ${spread(ssh)}`);
+    report.atMost(`exit until ${name} returns, p95 ÷ fresh ssh`, quantile(delays, 0.95) / median(ssh), 1);
   }
 
-  const rents = [];
-  for (let i = 0; i < 20; i++) rents.push(await timed(() => agent.rent()));
-  report.note(`sandbox.request until running: ${spread(rents)}`);
-  report.atMost('sandbox.request until running ÷ fresh ssh', median(rents) / ssh, 4);
+  // The pause lets the new machine's watch start, which would otherwise slow the ssh that follows.
+  const rent = () => agent.rent().then(() => ({ settle: () => sleep(1000) }));
+  const rents = await inTurns(20, { 'fresh ssh': plainSsh, 'sandbox.request': rent });
+  report.atMost(
+    'sandbox.request until running ÷ fresh ssh',
+    median(rents['sandbox.request']) / median(rents['fresh ssh']),
+    4,
+  );
 
   const reads = await inTurns(500, { query: floor.query, get: () => agent.call('sandbox.get', { sandbox_uid }) });
   report.atMost('sandbox.get ÷ a bare query', median(reads.get) / median(reads.query), 2);
@@ -88,7 +95,9 @@ export async function throughput(service: Service) {
     for (const [name, jobs] of Object.entries(callers)) {
       const [these, until] = [[], performance.now() + 5000];
       const keepCalling = async (job) => {
-        while (performance.now() < until) these.push(await timed(job));
+        let last: { settle?(): Promise<unknown> };
+        while (performance.now() < until) these.push(await timed(async () => (last = await job())));
+        await last?.settle?.();
       };
       const ms = await timed(() => Promise.all(jobs.map(keepCalling)));
       if (round < 0) continue;
