@@ -58,7 +58,7 @@ export async function capture(
     await requireNoWayOut(machine, workdir, folder);
     const selection = await select(machine, folder, paths, `${workdir}/${DATASET_FOLDER}`);
     if (selection.paths.length === 0)
-      throw new Refusal('not_found', `None of these could be taken from ${folder}: ${paths.join(', ')}.`);
+      throw new Refusal('not_found', `None of these could be taken from ${folder}: ${JSON.stringify(paths)}.`);
     const skipped = [
       ...selection.skipped,
       ...selection.missing.map((path) => ({ path, reason: 'It does not exist.' })),

@@ -46,7 +46,7 @@ export const pullOutputs = agentTool({
     if (selection.paths.length === 0 && skipped.length === 0) {
       throw new Refusal(
         'not_found',
-        `None of these exists in ${workdir}: ${missing.join(', ').slice(0, 500)}. Name others in paths.`,
+        `None of these exists in ${workdir}: ${JSON.stringify(missing).slice(0, 500)}. Name others in paths.`,
         { missing },
       );
     }

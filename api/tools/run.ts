@@ -18,6 +18,9 @@ import { openSecrets, secretName } from './secrets';
 
 const NAME_LENGTH = 60;
 const YEAR_SECONDS = 366 * 86_400;
+/** They are not removed, since inside quotes or a here-document they may be meant. */
+const CRLF_WARNING =
+  'Warning: the command has Windows line ends (CRLF), and bash takes each CR as part of the word before it. Send LF.';
 
 const order = {
   ...target,
@@ -52,7 +55,11 @@ export const run = agentTool({
       : started;
     const reply = {
       ...jobOf(context, job),
-      hint: hintOf(await timeoutWarning(context, job, input.timeout_seconds), jobHint(job)),
+      hint: hintOf(
+        input.command.includes('\r\n') && CRLF_WARNING,
+        await timeoutWarning(context, job, input.timeout_seconds),
+        jobHint(job),
+      ),
     };
     if (!wait_seconds) return { ...reply, next: followJob(job) };
     const tail = async (stream: Stream): Promise<string> =>

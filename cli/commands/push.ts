@@ -61,7 +61,7 @@ export async function pushTo(gateway: Gateway, target: Target, paths: string[], 
       `${ssh.user}@${ssh.host.includes(':') ? `[${ssh.host}]` : ssh.host}:./`,
     ];
     const input = excludes.map((each) => `${each}\0`).join('');
-    await runQuietly(`Could not push ${path}`, command, { cwd, input, onOutput: showCopying(`Pushing ${path}`) });
+    await runQuietly(`Could not push ${path}`, command, { cwd, input, onOutput: showCopying(`Pushing "${path}"`) });
     stopProgress();
     left_out.push(...ignored);
   }

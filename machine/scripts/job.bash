@@ -20,7 +20,7 @@ set --
 IFS= read -rd '' __merv_cwd <"$__merv_job/cwd"
 IFS= read -rd '' __merv_command <"$__merv_job/command"
 if ! builtin cd -- "$__merv_cwd" 2>/dev/null; then
-  printf 'merv: cannot start in %s: no such folder\n' "$__merv_cwd" >&2
+  printf 'merv: cannot start in "%s": no such folder\n' "$__merv_cwd" >&2
   exit 1
 fi
 if [[ -e $__merv_job/environment ]]; then

@@ -131,7 +131,7 @@ describe.each([
 });
 
 test.concurrent('a missing folder is refused by name', async () => {
-  await expect(choose(['.'], '/workspace/none')).rejects.toThrow('/workspace/none is not a folder');
+  await expect(choose(['.'], '/workspace/none')).rejects.toThrow('"/workspace/none" is not a folder');
 });
 
 describe('copies', () => {

@@ -74,7 +74,7 @@ test.concurrent("paths take the machine's two variables, and a job whose outputs
   expect(await agent.log(kept.job_id)).toBe('/workspace/data\n');
   expect(await run('touch file', { outputs: ['file'] })).toMatchObject({
     state: 'succeeded',
-    hint: expect.stringContaining('Its outputs were not kept: /workspace/file is not a folder'),
+    hint: expect.stringContaining('Its outputs were not kept: "/workspace/file" is not a folder'),
   });
 
   const refusal = async (input) => (await agent.refused('sandbox.run', { sandbox_uid, ...input })).message;
@@ -82,6 +82,11 @@ test.concurrent("paths take the machine's two variables, and a job whose outputs
   expect(await refusal({ command: 'true', env: { UID: '5' } })).toContain('bash does not let');
   expect(await refusal({ command: 'true', timeout_seconds: '30m' })).toContain('with no unit');
   expect(await refusal({ cmd: 'true' })).toContain('Did you mean command?');
+  expect(await refusal({ command: [' '] })).toBe('command: it is required.');
+  expect(await refusal({ command: 'true', env: ['A=1'] })).toContain('give an object');
+  expect((await agent.refused('sandbox.job', { id: 'job' })).details.nearest).toBe('job_id');
+  const saved = await agent.call('sandbox.run', { sandbox_uid, command: 'mkdir a\r\ncd a\r\n' });
+  expect(saved.hint).toContain('CRLF');
 });
 
 test.concurrent('reading a machine adds nothing to its history, and sees a signal that was sent just before', async () => {
