@@ -105,6 +105,12 @@ export function sweepActivities(deps: Dependencies) {
         await provider.destroy(machine).catch(note);
       }
       for (const machine of await store.removals.at(id)) {
+        const lease = await store.leases.find(keys.leaseOf(machine.name));
+        if (lease && !(await isStray(lease, machine.name))) {
+          // Its lease has come back, and answers for it again.
+          await store.removals.end(id, machine.name);
+          continue;
+        }
         // Two machines can share a name, and one can drop out of the list while it still bills.
         if (machines.some(({ name }) => name === machine.name)) continue;
         const found = await provider.inspect(machine).catch(note);

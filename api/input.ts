@@ -55,14 +55,16 @@ export function parseInput<T>(type: z.ZodType<T>, raw: unknown, at: string[] = [
 /** A name that holds what was typed, or that it is short for, beats one that is merely few letters away. */
 export function nearestName(typed: string, known: string[]): string {
   const bare = (name: string): string => name.toLowerCase().replace(/[^a-z0-9]/g, '');
-  const [wanted, names] = [bare(typed.slice(0, 64)), known.map(bare)];
+  const wanted = bare(typed.slice(0, 64));
   const shortFor = new RegExp(`^${[...wanted].join('.*')}`);
-  const isRelated = (name: string): boolean =>
-    wanted.length > 2
-      ? name.includes(wanted) || wanted.includes(name) || (wanted.length < 6 && shortFor.test(name))
-      : name.endsWith(wanted);
-  const related = names.filter(isRelated);
-  return known[names.indexOf(closest(wanted, related.length ? related : names))] as string;
+  const relations: ((name: string) => boolean)[] = [
+    (name) => (wanted.length > 2 ? name.includes(wanted) : name.endsWith(wanted)),
+    (name) => wanted.length > 2 && (wanted.includes(name) || (wanted.length < 6 && shortFor.test(name))),
+  ];
+  const related =
+    relations.map((holds) => known.filter((name) => holds(bare(name)))).find(({ length }) => length) ?? known;
+  const lower = related.map((name) => name.toLowerCase());
+  return related[lower.indexOf(closest(typed.slice(0, 64).toLowerCase(), lower))] as string;
 }
 
 export function requireWithin(field: string, text: string, maxBytes: number, wayOut: string): void {

@@ -5,12 +5,15 @@ import type { Db } from './tables';
 export class Removals {
   constructor(private readonly db: Db) {}
 
+  /** A list may show only a machine's parts, with no id. That does not replace an id that is known. */
   async begin(account_id: string, ref: MachineRef): Promise<void> {
     const machine = JSON.stringify(ref);
     await this.db
       .insertInto('removals')
       .values({ account_id, name: ref.name, machine })
-      .onConflict((conflict) => conflict.columns(['account_id', 'name']).doUpdateSet({ machine }))
+      .onConflict((conflict) =>
+        ref.id === null ? conflict.doNothing() : conflict.columns(['account_id', 'name']).doUpdateSet({ machine }),
+      )
       .execute();
   }
 

@@ -27,6 +27,8 @@ export async function longLease(service: Service) {
   for (const [name, times] of Object.entries(early))
     report.atMost(`the 5,000th job ÷ the 50th of ${name}`, median(late) / median(times), 1.2);
 
+  report.note(`requests that the new service's Temporal throttled: ${await young.throttled()}`);
+
   const { workflow } = service.temporal;
   const lengths = [(await workflow.getHandle(sandbox_uid).describe()).historyLength];
   for await (const run of workflow.list({ query: `WorkflowId = "${sandbox_uid}"` })) lengths.push(run.historyLength);

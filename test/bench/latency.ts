@@ -39,6 +39,7 @@ export async function roundTrips(service: Service) {
       const woken = Date.now();
       delays.push(woken - Number(await agent.log(job.job_id)));
       await service.temporal.workflow.getHandle(job.job_id).result();
+      await agent.call('sandbox.get', { sandbox_uid });
       ssh.push(await timed(plainSsh));
     }
     report.note(`exit until ${name} returns: ${spread(delays)}; fresh ssh: ${spread(ssh)}`);

@@ -4,7 +4,7 @@ import { fakes } from '../fakes';
 import { until } from '../support/until';
 import { startWorld, type World } from '../support/world';
 
-const MASTER_KEY = 'MARKER-master-key';
+export const MASTER_KEY = 'MARKER-master-key';
 export const keys = new Keys(MASTER_KEY);
 export const ORPHAN_MS = 4000;
 

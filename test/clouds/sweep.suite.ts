@@ -1,4 +1,5 @@
 import { newId } from '../../contract/ids';
+import { Store } from '../../store';
 import { sweepScheduleId } from '../../temporal/register';
 import { until } from '../support/until';
 import {
@@ -8,6 +9,7 @@ import {
   ended,
   keys,
   lambda,
+  MASTER_KEY,
   machinesOf,
   ORPHAN_MS,
   order,
@@ -64,6 +66,18 @@ describe('the sweep', () => {
     lambda.recover();
     await until(async () => (await sweep()).deleted.includes(name));
     expect(liveNames(lambda)).toEqual([]);
+  });
+
+  test('a deletion that the sweep began is called off when the lease is live again', async () => {
+    const agent = await project(lambda);
+    const uid = await orderUntilUp(agent, lambda);
+    const store = await Store.open({ dataDir: world.dataDir, masterKey: MASTER_KEY });
+    const { account_id, state } = await store.leases.get(uid);
+    const { name, id } = state.order;
+    await store.removals.begin(account_id, { name, id, region: null, publicKey: '' });
+    expect(await sweep()).toMatchObject({ deleting: [] });
+    expect([await store.removals.at(account_id), liveNames(lambda)]).toEqual([[], [name]]);
+    await store.close();
   });
 
   test('a write-off closes the books, and the sweep deletes the stray once its cloud is back', async () => {

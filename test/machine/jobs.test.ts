@@ -199,7 +199,7 @@ describe('W7: the command arrives as it was written', () => {
   });
 
   test.concurrent('a refusal is not mixed with what start-up files print', async () => {
-    await expect(box.machine.call('files', ['stat', '/workspace', 'x'])).rejects.toThrow(/^x does not exist\.$/);
+    await expect(box.machine.call('files', ['stat', '/workspace', 'x'])).rejects.toThrow(/^"x" does not exist\.$/);
   });
 
   test.concurrent('a launch whose input lost its start or its end runs nothing', async () => {

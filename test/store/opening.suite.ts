@@ -68,6 +68,7 @@ export function openingSuite(world: World) {
     const machine = { name: 'stray', id: '7', region: null, publicKey: '' };
     await store.removals.begin('acc', { ...machine, id: 'its twin' });
     await store.removals.begin('acc', machine);
+    await store.removals.begin('acc', { ...machine, id: null });
     expect([await store.removals.at('acc'), await store.removals.at('other')]).toEqual([[machine], []]);
     await store.removals.end('acc', 'stray');
     expect([await store.removals.at('acc'), await store.projects.get(project.id)]).toEqual([[], project]);

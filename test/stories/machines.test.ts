@@ -31,6 +31,8 @@ test.concurrent('bad input names its field and its way out, and rents nothing', 
     [{ timelimit: 60 }, /timelimit.*Did you mean time_limit/],
     [{ gpuCount: 1 }, /Did you mean gpu_count/],
     [{ 'GPU-memory': 1 }, /Did you mean gpu_memory/],
+    [{ gpu_mem: 1 }, /Did you mean gpu_memory/],
+    [{ ssh_key: 'key' }, /Did you mean public_key/],
     [{ memory: '1GB' }, /memory in MiB/],
     [{ experiment_id: 'x'.repeat(129) }, /experiment_id.*128/],
   ]) {
