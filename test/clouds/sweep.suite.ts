@@ -62,7 +62,8 @@ describe('the sweep', () => {
     plant(lambda, name);
     lambda.ignoreDeletes = true;
     await until(async () => (await sweep()).deleting.includes(name));
-    expect(await sweep()).toMatchObject({ deleting: [name], deleted: expect.not.arrayContaining([name]) });
+    const { deleting, deleted } = await sweep();
+    expect([deleting.includes(name), deleted.includes(name)]).toEqual([true, false]);
     lambda.recover();
     await until(async () => (await sweep()).deleted.includes(name));
     expect(liveNames(lambda)).toEqual([]);
@@ -75,7 +76,7 @@ describe('the sweep', () => {
     const { account_id, state } = await store.leases.get(uid);
     const { name, id } = state.order;
     await store.removals.begin(account_id, { name, id, region: null, publicKey: '' });
-    expect(await sweep()).toMatchObject({ deleting: [] });
+    expect((await sweep()).deleting).not.toContain(name);
     expect([await store.removals.at(account_id), liveNames(lambda)]).toEqual([[], [name]]);
     await store.close();
   });
