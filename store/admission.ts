@@ -159,7 +159,7 @@ export class Admission {
     const until = await inProject(this.db, lease.project_id, async (tx, project) => {
       const current = await getLease(tx, lease.id);
       const { committed_until: from, ordered_at, provider, experiment_id: experiment } = current;
-      if (from !== null && (await this.wasExtended(id, tx))) return from;
+      if (from !== null && (await findExtension(tx, id))) return from;
       if (from === null || ordered_at === null || !isLive(current)) {
         throw new Refusal(
           'not_running',
@@ -176,7 +176,10 @@ export class Admission {
       const demand = { provider, experiment, usdPerHour: current.price_usd_per_hour, span: ahead, isNewMachine: false };
       await checkSpend(tx, project, demand, now);
 
-      await tx.insertInto('extensions').values({ id, sandbox_uid: lease.id, seconds, at: Date.now() }).execute();
+      await tx
+        .insertInto('extensions')
+        .values({ id, sandbox_uid: lease.id, seconds, at: Date.now(), expires_at: span.to })
+        .execute();
       await tx.updateTable('leases').set({ committed_until: span.to }).where('id', '=', lease.id).execute();
       return span.to;
     });
@@ -184,7 +187,13 @@ export class Admission {
     return until;
   }
 
-  async wasExtended(id: string, db = this.db): Promise<boolean> {
-    return !!(await db.selectFrom('extensions').select('id').where('id', '=', id).executeTakeFirst());
+  /** Admitted is not enough: the lease may have ended before it heard of this extension, or of a later one. */
+  async extensionHeld({ state, committed_until }: Lease, id: string): Promise<boolean> {
+    const extension = await findExtension(this.db, id);
+    if (!extension) return false;
+    return state.expires_at === committed_until || (state.expires_at ?? 0) >= (extension.expires_at ?? Infinity);
   }
 }
+
+const findExtension = (db: Db, id: string): Promise<{ expires_at: number | null } | undefined> =>
+  db.selectFrom('extensions').select('expires_at').where('id', '=', id).executeTakeFirst();

@@ -83,7 +83,8 @@ const MIGRATIONS = [
    create index files_by_expiry on files (expires_at) where expires_at is not null`,
 
   `create table removals (
-     account_id text not null, name text not null, machine text not null, primary key (account_id, name))`,
+     account_id text not null, name text not null, machine text not null, primary key (account_id, name));
+   alter table extensions add column expires_at float8`,
 ];
 
 /** Where one database differs from the other. */

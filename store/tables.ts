@@ -55,7 +55,8 @@ export interface Tables {
     cost_usd: number | null;
   };
   lease_events: { sandbox_uid: string; revision: number; at: number; status: LeaseStatus; what: string };
-  extensions: { id: string; sandbox_uid: string; seconds: number; at: number };
+  /** `expires_at` is the expiry that it gave. Rows from format 1 have none. */
+  extensions: { id: string; sandbox_uid: string; seconds: number; at: number; expires_at: number | null };
   attachments: {
     sandbox_uid: string;
     experiment_id: string;

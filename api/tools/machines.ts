@@ -96,9 +96,7 @@ export const extend = agentTool({
     } catch (error) {
       if (!(error instanceof Refusal) || error.code === 'unavailable') throw error;
       lease = await refresh(context, await store.leases.get(lease.id));
-      // Admitted is not enough: the lease may have ended before it heard of that.
-      const held = (await store.admission.wasExtended(made.id)) && lease.state.expires_at === lease.committed_until;
-      if (!held) {
+      if (!(await store.admission.extensionHeld(lease, made.id))) {
         await store.calls.release(call, made);
         throw error;
       }

@@ -56,15 +56,19 @@ export function openingSuite(world: World) {
     await expect(Store.open(settings)).rejects.toThrow(/format version 999.*Upgrade/);
   });
 
-  test('a database of format 1 keeps its rows and gains the table of removals', async () => {
+  test('a database of format 1 keeps its rows, and gains what format 2 adds', async () => {
     const { settings } = await world.newSite();
     const old = await Store.open(settings);
     const project = await old.projects.get(await newProject(old));
     await old.db.schema.dropTable('removals').execute();
+    await old.db.schema.alterTable('extensions').dropColumn('expires_at').execute();
+    const extension = { id: 'ext', sandbox_uid: 'sbx', seconds: 60, at: 1 };
+    await old.db.insertInto('extensions').values(extension).execute();
     await old.db.updateTable('meta').set({ value: '1' }).where('name', '=', 'version').execute();
     await old.close();
 
     const store = await Store.open(settings);
+    expect(await store.db.selectFrom('extensions').selectAll().execute()).toEqual([{ ...extension, expires_at: null }]);
     const machine = { name: 'stray', id: '7', region: null, publicKey: '' };
     await store.removals.begin('acc', { ...machine, id: 'its twin' });
     await store.removals.begin('acc', machine);

@@ -1,4 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { readSettings } from '../../cli/settings';
+import { Store } from '../../store';
 import { GATE, useWorld } from '../support/story';
 import { until } from '../support/until';
 import { decoded } from '../support/world';
@@ -113,4 +115,22 @@ test.concurrent('sandbox.terminate ends a machine whose workflow no worker can r
   expect(await agent.call('sandbox.get', { sandbox_uid })).toMatchObject({ status: 'running', stale: true });
   await agent.operator.call('sandbox.terminate', { sandbox_uid });
   expect(await agent.waitFor(sandbox_uid, 'terminated')).toMatchObject({ end_reason: 'operator' });
+});
+
+// Not concurrent: Jest would refuse the store's late `require` of SQLite.
+test('a repeated extension is confirmed if it held, also when the lease ended before hearing of a later one', async () => {
+  const { agent, sandbox_uid } = await rented({ time_limit: 600 });
+  const [first, second] = ['first', 'second'].map((key) => ({ sandbox_uid, seconds: 60, idempotency_key: key }));
+  const extended = await agent.call('sandbox.extend', first);
+
+  // The second is admitted, as by a worker that dies before it can tell the workflow.
+  const store = await Store.open(readSettings((await world()).env));
+  const call = store.calls.describe(agent.projectId, 'sandbox.extend', 'second', { sandbox_uid, seconds: 60 });
+  await store.calls.claim(call, { id: 'ext_second', sandbox_uid });
+  await store.admission.extend(await store.leases.get(sandbox_uid), 'ext_second', 60, 0);
+  await store.close();
+
+  expect(await agent.release(sandbox_uid)).toMatchObject({ time_limit: 660 });
+  expect(await agent.call('sandbox.extend', first)).toEqual(extended);
+  expect(await agent.refused('sandbox.extend', second)).toMatchObject({ code: 'not_running' });
 });
