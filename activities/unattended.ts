@@ -82,6 +82,6 @@ export async function closeRetained(
   await deps.store.files.fail(id, cause);
   const file = await deps.store.files.find(id);
   return file?.status === 'available'
-    ? { artifact_id: id, error: null }
+    ? { artifact_id: id, error: null, skipped: JSON.parse(file.skipped).length }
     : { artifact_id: null, error: file?.error ?? cause };
 }

@@ -89,7 +89,7 @@ async function whyNone(
     const met = (offer: Offer): number =>
       Object.entries(filters).filter(([name, value]) => matches(offer, { [name]: value })).length;
     return unknown(
-      'No offer passes the filters. Local machines count only with provider "local".',
+      `No offer passes the filters.${filters.provider ? '' : ' Local machines count only with provider "local".'}`,
       all.toSorted((a, b) => met(b) - met(a)),
     );
   }

@@ -116,6 +116,7 @@ export const Snapshot = Offer.omit({ available: true }).extend({
   retain: z.array(z.string()).optional(),
   retained_artifact_id: z.string().nullable().optional(),
   retain_error: z.string().nullable().optional(),
+  retain_skipped: z.number().optional(),
 });
 export type Snapshot = z.infer<typeof Snapshot>;
 

@@ -45,6 +45,8 @@ export interface Tries {
 export interface Retained {
   artifact_id: string | null;
   error: string | null;
+  /** How many paths the artifact lacks. */
+  skipped?: number;
 }
 
 export type WebhookType =

@@ -22,9 +22,17 @@ export function machinePath(workdir: string, from: string, path: string, field: 
 export function workspacePath(workdir: string, path: string, field: string): string {
   const absolute = machinePath(workdir, workdir, path, field);
   if (!isWithin(workdir, absolute)) {
-    throw invalid(field, `${JSON.stringify(path)} is outside ${workdir}. Copy it there first, and name the copy.`);
+    const inside = JSON.stringify(posix.basename(absolute) || '.');
+    throw invalid(field, `${JSON.stringify(path)} is outside ${workdir}. Write or copy it there, and give ${inside}.`);
   }
   return posix.relative(workdir, absolute) || '.';
+}
+
+/** Any name is allowed. But one that only looks like what was meant would be missed when it is too late to mend. */
+export function literalWarning(paths: string[] = []): string | undefined {
+  const odd = paths.filter((path) => /[*?]|^\s|\s$/.test(path));
+  if (odd.length === 0) return undefined;
+  return `Warning: ${JSON.stringify(odd).slice(0, 500)} will be kept only under exactly that name, spaces and all. Patterns are not expanded: name their folder.`;
 }
 
 /**

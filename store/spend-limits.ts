@@ -105,7 +105,8 @@ export async function checkSpend(tx: Db, { id, rules }: Project, demand: Demand,
   if (rules.paused)
     throw refuse('paused', null, 'The project is paused. The operator can resume it with project.update.');
   if (demand.isNewMachine && rules.max_sandboxes !== null && books.open.length >= rules.max_sandboxes) {
-    const message = `The project has ${books.open.length} machines, and max_sandboxes is ${rules.max_sandboxes}. Release one first.`;
+    const wayOut = rules.max_sandboxes > 0 ? 'Release one first.' : 'The operator can raise it with project.update.';
+    const message = `The project has ${books.open.length} machines, and max_sandboxes is ${rules.max_sandboxes}. ${wayOut}`;
     throw refuse('max_sandboxes', rules.max_sandboxes, message);
   }
   const ceiling = rules.max_price_usd_per_hour;

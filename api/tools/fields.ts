@@ -5,7 +5,7 @@ import { LIMITS } from '../../contract/limits';
 
 export const id = z.string().trim().max(128);
 export const name = z.string().trim().max(LIMITS.nameLength);
-export const path = z.string().min(1).max(4096);
+export const path = z.string().min(1, 'a path cannot be empty.').max(4096);
 export const paths = z.array(path).max(LIMITS.pathsPerCall);
 
 export const variableName = z

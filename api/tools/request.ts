@@ -4,7 +4,7 @@ import { newId } from '../../contract/ids';
 import { isLive, type LeaseState, LeaseStatus, WORKSPACE } from '../../contract/lease';
 import { type Filters, Offer } from '../../contract/offer';
 import type { Plan, Search } from '../../contract/unattended';
-import { workspacePath } from '../../machine/paths';
+import { literalWarning, workspacePath } from '../../machine/paths';
 import { normalizePublicKey } from '../../machine/public-key';
 import { matches, sameName } from '../../providers/catalog';
 import { backstopOf } from '../../providers/clouds';
@@ -81,7 +81,11 @@ export const request = agentTool({
     if (admitted.revision === 0) await workflows.start(admitted);
     const lease = await awaitSettled(context, admitted, wait_seconds);
     const facts = await factsOf(context, lease, wanted);
-    return { ...facts, reused: made.reused, hint: hintOf(made.reused && reuseHint(lease, wanted), facts.hint) };
+    return {
+      ...facts,
+      reused: made.reused,
+      hint: hintOf(made.reused ? reuseHint(lease, wanted) : literalWarning(retain), facts.hint),
+    };
   },
 });
 

@@ -18,7 +18,7 @@ export async function openSecrets({ store, project }: Context, names: string[]):
       // The name is not repeated: it may be a value, given by mistake.
       throw invalid(
         'secrets',
-        `name ${entries.length + 1} is no secret of this project.${guess} The operator adds one with secret.set.`,
+        `entry ${entries.length + 1} of the list is not the name of one of this project's secrets.${guess} The operator adds one with secret.set.`,
       );
     }
     entries.push([name, value]);

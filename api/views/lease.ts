@@ -79,6 +79,7 @@ function unattendedOf({ state, retain }: Lease): Partial<Snapshot> {
       retain: JSON.parse(retain),
       retained_artifact_id: retained?.artifact_id ?? null,
       retain_error: retained?.error ?? null,
+      retain_skipped: retained?.skipped,
     }),
   };
 }
@@ -177,8 +178,10 @@ export function endingAdvice({ id, state }: Lease): Advice {
     return { hint: 'It is being deleted, and bills until its cloud confirms that.', next };
   }
   const artifact_id = state.retained?.artifact_id;
-  if (artifact_id)
-    return { hint: 'Its retain paths were kept.', next: { tool: 'artifact.get', arguments: { artifact_id } } };
+  const hint = state.retained?.skipped
+    ? 'Warning: some of its retain paths were not kept. artifact.get lists them in skipped.'
+    : 'Its retain paths were kept.';
+  if (artifact_id) return { hint, next: { tool: 'artifact.get', arguments: { artifact_id } } };
   if (state.end_reason !== 'no_capacity') return {};
   const next = { tool: 'sandbox.options', arguments: { gpu: state.offer.gpu ?? undefined } };
   return { hint: 'That offer was sold out. Choose another.', next };

@@ -37,6 +37,8 @@ export async function awaitDeletion(
   const why = machine.end_reason === 'released' ? '' : ` (${endOf(machine)})`;
   say(`${machine.sandbox_uid} ${end}${why}. Cost: ${usd(machine.cost_usd)}`);
   if (machine.retain_error && !why.includes('retained')) say(`Nothing was retained: ${machine.retain_error}`);
+  if (machine.retain_skipped)
+    say(`Some paths were not retained. \`merv-sandboxes pull ${machine.sandbox_uid}\` names them.`);
   return machine;
 }
 

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { literalWarning } from '../../machine/paths';
 import type { FilterFlags, JsonFlag, LeaseFlags } from './flags';
 import { gigabytes, gpus, rate, some, until, usd } from './format';
 import { Gateway } from './gateway';
@@ -71,6 +72,8 @@ export async function order(gateway: Gateway, flags: LeaseFlags): Promise<Target
     retain: flags.retain,
     wait_for_capacity_seconds: flags.waitForCapacity,
   };
+  const warning = literalWarning(flags.retain);
+  if (warning) say(warning);
   // The order is repeated through an outage only once the gateway is known to be there.
   await gateway.call('sandbox.list', { limit: 1 });
   onInterrupt('A machine may have been ordered. `merv-sandboxes ls` shows it.');

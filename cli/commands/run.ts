@@ -102,6 +102,7 @@ async function check(gateway: Gateway, { push, pull, secret }: RunFlags): Promis
 /** The lease itself keeps the job alive, saves its results and ends, so nothing depends on this process. */
 async function rentFor(gateway: Gateway, flags: RunFlags): Promise<Place> {
   const { autoExtend = true, idle = IDLE_SECONDS } = flags;
+  for (const path of flags.pull ?? []) workspacePath(WORKSPACE, path, '--pull');
   const retain = retainedBy(flags);
   const { reused, ...target } = await order(gateway, {
     ...flags,

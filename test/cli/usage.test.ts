@@ -31,7 +31,8 @@ test.each([
   ['run python train.py --gpu 0', 'after --'],
   ['run --idle 5m -- true', 'only to a new machine'],
   ['run --gpu h100 --push nowhere -- true', 'no "nowhere" here'],
-  ['run --gpu h100 --pull ../up -- true', 'outside /workspace'],
+  ['run --gpu h100 --pull /etc -- true', '--pull: "/etc" is outside /workspace'],
+  ['run --gpu h100 --pull ../up -- true', '--pull: "../up" is outside /workspace'],
   ['release ', 'The name is empty'],
   ['rent --gpu h100', 'No gateway answered'],
 ])('%j is refused in one line that says %j', async (line, cause) => {

@@ -34,6 +34,7 @@ test.concurrent('a job outlasts its short lease by auto_extend, and the lease th
   expect(job.state).toBe('succeeded');
   const ended = await agent.waitFor(sandbox_uid, 'terminated');
   expect(ended).toMatchObject({ end_reason: 'expired', retain: ['results', 'absent'], retain_error: null });
+  expect(ended).toMatchObject({ retain_skipped: 1, hint: expect.stringContaining('were not kept') });
   expect(await listing(agent, ended.retained_artifact_id)).toBe('results/\nresults/model\n');
   expect((await agent.follow(ended)).skipped).toEqual([{ path: 'absent', reason: 'It does not exist.' }]);
 });
@@ -56,7 +57,14 @@ test.concurrent('when nothing could be retained, the snapshot says why', async (
     instance_type: 'local',
     retain: '../etc',
   });
-  expect(outside).toMatchObject({ code: 'invalid_input', message: expect.stringContaining('outside /workspace') });
+  expect(outside).toMatchObject({
+    code: 'invalid_input',
+    message: expect.stringMatching(/outside \/workspace.*"etc"/),
+  });
+
+  const globbed = await agent.request({ retain: ['results/*.csv', 'a ', 'b'] });
+  expect(globbed.hint).toContain('["results/*.csv","a "] will be kept only under exactly that name');
+  await agent.operator.call('sandbox.terminate', { sandbox_uid: globbed.sandbox_uid });
 
   const empty = await agent.release((await agent.rent({ retain: 'results' })).sandbox_uid);
   expect(empty).toMatchObject({ retained_artifact_id: null, retain_error: expect.stringContaining('results') });

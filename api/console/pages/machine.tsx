@@ -149,6 +149,7 @@ export const machineRoutes = new Hono<Env>()
         <div id="detail" class="stack" data-live="">
           {machine.detail && <p class={`notice ${isStuck(machine) ? 'bad' : 'warn'}`}>{machine.detail}</p>}
           {machine.retain_error && <p class="notice bad">Its results were not kept. {machine.retain_error}</p>}
+          {!!machine.retain_skipped && <p class="notice bad">Some of the paths that it was to keep were skipped.</p>}
         </div>
         <Stats
           items={[
