@@ -1,7 +1,7 @@
 import { text } from 'node:stream/consumers';
+import { nearestName } from '../../api/input';
 import { connect } from '../connection';
 import type { JsonFlag } from './flags';
-import { some } from './format';
 import { Gateway } from './gateway';
 import { answerOf, print, printJson, say } from './terminal';
 
@@ -51,7 +51,8 @@ export async function remove(typed: string, { json }: JsonFlag): Promise<void> {
 
 export async function requireSecrets(gateway: Gateway, typed: string[]): Promise<void> {
   const [wanted, names] = [typed.map(nameOf), await namesIn(gateway)];
-  if (wanted.every((name) => names.includes(name))) return;
-  const known = names.length ? `The project has ${some(names, 10)}` : 'The project has none';
-  throw new Error(`--secret names one that is not stored. ${known}. Add one with \`merv-sandboxes secret set NAME\`.`);
+  const unknown = wanted.find((name) => !names.includes(name));
+  if (unknown === undefined) return;
+  const guess = names.length ? `Did you mean ${nearestName(unknown, names)}?` : 'The project has none.';
+  throw new Error(`--secret names one that is not stored. ${guess} Add one with \`merv-sandboxes secret set NAME\`.`);
 }

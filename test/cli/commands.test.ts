@@ -181,6 +181,9 @@ describe('on a cloud', () => {
     setting.child.stdin.write('MARKER-typed\r');
     expect(await setting.done).toMatchObject({ code: 0, stdout: expect.not.stringContaining('MARKER') });
     await person.pipe('MARKER-piped\r\n', 'secret set PIPED');
+    const mistyped = await person.refused(`${ONE_LINER} --secret TYPED --secret pipe -- true`);
+    expect(mistyped).toContain('Did you mean PIPED?');
+    expect(await machineOf(agent)).toBeUndefined();
 
     person.write({ 'train.sh': 'mkdir results; echo "$1 $TYPED $PIPED." | tee results/model' });
     const stdout = await person.ok(`${ONE_LINER} --secret TYPED --secret PIPED -- sh train.sh`, 'two words');
