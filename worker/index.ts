@@ -24,6 +24,11 @@ export interface RunningWorker {
 
 /** One for each live machine. */
 const WATCH_SLOTS = 5000;
+/**
+ * Workflow tasks share one thread, and after a restart each must first replay its history. With the default 40 at
+ * once, all outlast Temporal's 10 s for a task, are thrown away and begin again.
+ */
+const WORKFLOW_SLOTS = 6;
 const DRAIN_MS = 10_000;
 
 /** Sends Temporal's own logging through pino, and leaves signals to the command. Call it once, before any worker. */
@@ -73,6 +78,9 @@ export async function startWorker(
       workflowBundle: { codePath },
       activities,
       maxConcurrentActivityTaskExecutions: 1000,
+      maxConcurrentWorkflowTaskExecutions: WORKFLOW_SLOTS,
+      // Two of the six polls are for new workflows, which every job is.
+      nonStickyToStickyPollRatio: 0.34,
       // A dead worker's leases answer again after this long, not after the default 10 s.
       stickyQueueScheduleToStartTimeout: '1s',
       shutdownGraceTime: DRAIN_MS,

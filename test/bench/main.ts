@@ -7,9 +7,21 @@ import { longLease, records } from './growth';
 import { roundTrips, throughput } from './latency';
 import { report } from './report';
 import { Service } from './service';
-import { warmStart } from './start';
+import { restart, warmStart } from './start';
 
-const PARTS = { roundTrips, throughput, bigLog, bigFile, longLease, records, fleet, cloudCalls, takeover, warmStart };
+const PARTS = {
+  roundTrips,
+  throughput,
+  bigLog,
+  bigFile,
+  longLease,
+  records,
+  fleet,
+  cloudCalls,
+  takeover,
+  warmStart,
+  restart,
+};
 
 async function main() {
   const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS);

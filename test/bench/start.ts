@@ -2,7 +2,9 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import pLimit from 'p-limit';
 import { freePort } from '../support/ports';
+import { until } from '../support/until';
 import { startFloorWorker } from './floor';
 import { median, report, spread, timed } from './report';
 import type { Service } from './service';
@@ -43,4 +45,27 @@ export async function warmStart(service: Service) {
     files.filter((file) => CLOUD_SDK.test(file)).length,
     0,
   );
+}
+
+/** The worst restart: every lease has an almost full history to replay, and all are called at once. */
+export async function restart(service: Service) {
+  await service.start();
+  const uids = (await service.rent(40)).map(({ sandbox_uid }) => sandbox_uid);
+  const historyOf = async (uid: string) => (await service.temporal.workflow.getHandle(uid).fetchHistory()).events;
+  await pLimit(8).map(uids, async (sandbox_uid) => {
+    for (let i = 0; i < 50; i++) await service.agent.call('sandbox.extend', { sandbox_uid, seconds: 1 });
+  });
+  report.note(`${uids.length} leases of ${(await historyOf(uids[0])).length} events`);
+
+  await service.stop();
+  await service.start();
+  const extend = (sandbox_uid: string) => async () =>
+    (await service.agent.post('sandbox.extend', { sandbox_uid, seconds: 1, idempotency_key: sandbox_uid })).status ===
+    200;
+  const times = await Promise.all(uids.map((uid) => timed(() => until(extend(uid), 600_000))));
+  report.note(`until sandbox.extend succeeds: first ${Math.round(Math.min(...times))} ms, ${spread(times)}`);
+  const events = (await Promise.all(uids.map(historyOf))).flat();
+  const START_TO_CLOSE = 1;
+  const lost = events.filter((event) => event.workflowTaskTimedOutEventAttributes?.timeoutType === START_TO_CLOSE);
+  report.atMost('workflow tasks that ran out of time', lost.length, 0);
 }

@@ -44,6 +44,32 @@ test('with worker, gateway and Temporal all killed in mid-job, each job runs onc
   expect(await agent.release(sandbox_uid)).toMatchObject({ end_reason: 'released', expires_at });
 }, 300_000);
 
+test('a new worker replays few leases at once, so that each is done before Temporal gives it up', async () => {
+  const { world, agent, facts } = await rented({}, { rules: { max_sandboxes: 20 } });
+  const leases = [facts, ...(await Promise.all(Array.from({ length: 15 }, () => agent.rent())))];
+  const handles = leases.map(({ sandbox_uid }) => world.temporal.workflow.getHandle(sandbox_uid));
+  await world.kill('worker');
+  const killedAt = Date.now();
+  await Promise.all(handles.map((handle) => handle.signal('needsAReplay')));
+  await world.start('worker');
+  for (const { sandbox_uid } of leases) await agent.call('sandbox.extend', { sandbox_uid, seconds: 1 });
+
+  const msOf = ({ eventTime }) => Number(eventTime.seconds) * 1000 + eventTime.nanos / 1e6;
+  const histories = await Promise.all(handles.map((handle) => handle.fetchHistory()));
+  const tasks = histories
+    .flatMap(({ events }) =>
+      events.flatMap((event) => {
+        const started = event.workflowTaskCompletedEventAttributes?.startedEventId;
+        return started ? { from: msOf(events[Number(started) - 1]), to: msOf(event) } : [];
+      }),
+    )
+    .filter(({ from }) => from > killedAt);
+  const atOnce = tasks.map((task) => tasks.filter(({ from, to }) => from <= task.from && task.from < to).length);
+  expect(tasks.length).toBeGreaterThanOrEqual(leases.length);
+  expect(Math.max(...atOnce)).toBeLessThanOrEqual(6);
+  await Promise.all(leases.map(({ sandbox_uid }) => agent.release(sandbox_uid)));
+}, 300_000);
+
 test('a release does not kill a launch that no watch has reported yet', async () => {
   const { agent, facts, sandbox_uid } = await rented();
   const first = await agent.call('sandbox.release', { sandbox_uid });
