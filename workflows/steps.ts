@@ -1,4 +1,10 @@
-import { type ActivityOptions, CancellationScope, isCancellation, proxyActivities } from '@temporalio/workflow';
+import {
+  type ActivityOptions,
+  CancellationScope,
+  isCancellation,
+  proxyActivities,
+  TimeoutFailure,
+} from '@temporalio/workflow';
 import type { Activities } from '../activities';
 
 // No attempt limit anywhere: giving up would leave a machine billing, or a job unreported, with nobody watching.
@@ -35,5 +41,6 @@ export async function unless<T>(stop: () => Promise<unknown>, work: () => Promis
 /** The innermost message: what the activity itself said, under Temporal's wrappers. */
 export function causeOf(error: unknown): string {
   if (!(error instanceof Error)) return String(error);
-  return error.cause instanceof Error ? causeOf(error.cause) : error.message;
+  if (error.cause instanceof Error) return causeOf(error.cause);
+  return error instanceof TimeoutFailure ? 'No worker finished the step in time.' : error.message;
 }
