@@ -52,9 +52,11 @@ export async function restart(service: Service) {
   await service.start();
   const uids = (await service.rent(40)).map(({ sandbox_uid }) => sandbox_uid);
   const historyOf = async (uid: string) => (await service.temporal.workflow.getHandle(uid).fetchHistory()).events;
-  await pLimit(8).map(uids, async (sandbox_uid) => {
+  const fillHistory = async (sandbox_uid: string) => {
     for (let i = 0; i < 50; i++) await service.agent.call('sandbox.extend', { sandbox_uid, seconds: 1 });
-  });
+  };
+  const limit = pLimit(8);
+  await Promise.all(uids.map((uid) => limit(fillHistory, uid)));
   report.note(`${uids.length} leases of ${(await historyOf(uids[0])).length} events`);
 
   await service.stop();
