@@ -28,7 +28,7 @@ const WATCH_SLOTS = 5000;
  * Workflow tasks share one thread, and after a restart each must first replay its history. With the default 40 at
  * once, all outlast Temporal's 10 s for a task, are thrown away and begin again.
  */
-const WORKFLOW_SLOTS = 6;
+const WORKFLOW_SLOTS = 8;
 const DRAIN_MS = 10_000;
 
 /** Sends Temporal's own logging through pino, and leaves signals to the command. Call it once, before any worker. */
@@ -79,8 +79,8 @@ export async function startWorker(
       activities,
       maxConcurrentActivityTaskExecutions: 1000,
       maxConcurrentWorkflowTaskExecutions: WORKFLOW_SLOTS,
-      // Two of the six polls are for new workflows, which every job is.
-      nonStickyToStickyPollRatio: 0.34,
+      // New jobs and replays share a queue with four partitions. With fewer polls than that, a busy worker neglects some.
+      nonStickyToStickyPollRatio: 0.5,
       // A dead worker's leases answer again after this long, not after the default 10 s.
       stickyQueueScheduleToStartTimeout: '1s',
       shutdownGraceTime: DRAIN_MS,

@@ -66,7 +66,7 @@ test('a new worker replays few leases at once, so that each is done before Tempo
     .filter(({ from }) => from > killedAt);
   const atOnce = tasks.map((task) => tasks.filter(({ from, to }) => from <= task.from && task.from < to).length);
   expect(tasks.length).toBeGreaterThanOrEqual(leases.length);
-  expect(Math.max(...atOnce)).toBeLessThanOrEqual(6);
+  expect(Math.max(...atOnce)).toBeLessThanOrEqual(8);
   await Promise.all(leases.map(({ sandbox_uid }) => agent.release(sandbox_uid)));
 }, 300_000);
 
