@@ -1,3 +1,4 @@
+import { PassThrough, pipeline } from 'node:stream';
 import { Refusal } from '../contract/errors';
 import { DATASET_FOLDER } from '../contract/lease';
 import { LIMITS } from '../contract/limits';
@@ -12,7 +13,8 @@ import type { Ending } from '../store/jobs';
 /** A command's output, which ends without an error only if the command did. */
 export async function* outputOf({ stdin, stdout, exit }: Command): AsyncIterable<Buffer> {
   stdin.end();
-  yield* stdout;
+  // Packet by packet: a byte stream's iterator copies all that wait into one. A failure comes out of the iteration.
+  yield* pipeline(stdout, new PassThrough({ objectMode: true }), () => {});
   await exit;
 }
 
