@@ -1,24 +1,30 @@
 const folders = require('./tsconfig.json').include;
 
 const MESSAGES = 'workflows/messages\\.ts$';
+/** These only compute. See `activities/task/turnover.ts`. */
+const TASK_DECISIONS = 'workflows/task/(decide|steps)\\.ts$';
 
 /** What each folder may import besides itself. */
 const allowed = {
   contract: [],
-  workflows: [],
+  workflows: ['contract/(lease-state|backstop|market)\\.ts$'],
   providers: ['contract/'],
   machine: ['contract/'],
   store: ['contract/'],
   temporal: ['contract/', 'store/', MESSAGES],
-  activities: ['contract/', 'providers/', 'machine/', 'store/', 'temporal/', MESSAGES],
+  operations: ['contract/', 'providers/', 'machine/', 'store/', 'temporal/', MESSAGES],
+  activities: ['operations/', 'contract/', 'providers/', 'machine/', 'store/', 'temporal/', MESSAGES, TASK_DECISIONS],
   worker: ['activities/', 'workflows/', 'contract/', 'temporal/'],
-  api: ['contract/', 'providers/', 'machine/', 'store/', 'temporal/', MESSAGES],
+  api: ['operations/', 'contract/', 'providers/', 'machine/', 'store/'],
   cli: ['api/', 'worker/', 'contract/', 'providers/', 'machine/', 'store/', 'temporal/'],
 };
 
 /** The owner's own machines have no API but SSH. */
 const OWN_MACHINES = '^providers/ssh/';
-const SSH_CLIENT = 'machine/(connection|public-key|shell)\\.ts$';
+const SSH_CLIENT = 'machine/(ssh/connection|ssh/public-key|shell)\\.ts$';
+
+/** Files that only compute and format. Tools and views may use them, and nothing else that lies below operations. */
+const PURE_HELPERS = ['machine/shell\\.ts$', 'machine/files/paths\\.ts$', 'store/spend/(ledger|prices)\\.ts$'];
 
 const rule = (name, from, targets, more) => ({
   name: `${name}-imports`,
@@ -40,6 +46,9 @@ module.exports = {
         seesTypes.includes(folder) && { dependencyTypesNot: ['type-only'] },
       ),
     ),
+    rule('tools-and-views', { path: '^api/(tools|views)/' }, ['api/', 'operations/', 'contract/', ...PURE_HELPERS], {
+      dependencyTypesNot: ['type-only'],
+    }),
     rule('ssh-provider', { path: OWN_MACHINES }, ['providers/', ...allowed.providers, SSH_CLIENT]),
     {
       name: 'workflows-do-no-io',

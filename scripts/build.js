@@ -2,16 +2,17 @@ const { createHash } = require('node:crypto');
 const { chmodSync, cpSync, existsSync, readFileSync, rmSync, writeFileSync } = require('node:fs');
 const { join } = require('node:path');
 const { exclusively } = require('./lock');
-const { bin, fail, filesIn, run, sourceFolders } = require('./project');
+const { bin, fail, filesIn, run, runSideBySide, sourceFolders } = require('./project');
 
+/** Holds the fingerprint of the sources that dist/ was last built from. */
 const STAMP = 'dist/.built';
 const TYPESCRIPT = /\.tsx?$/;
 
-const sources = () => sourceFolders.flatMap(filesIn).sort();
+const listSources = () => sourceFolders.flatMap(filesIn).sort();
 
 function fingerprint() {
   const hash = createHash('sha256');
-  for (const file of [...sources(), 'package-lock.json', 'tsconfig.json', 'scripts/build.js']) {
+  for (const file of [...listSources(), 'package-lock.json', 'tsconfig.json', 'scripts/build.js']) {
     hash.update(`\0${file}\0`).update(readFileSync(file));
   }
   return hash.digest('hex');
@@ -19,14 +20,15 @@ function fingerprint() {
 
 const isBuilt = () => existsSync(STAMP) && readFileSync(STAMP, 'utf8') === fingerprint();
 
-function outputsOf(source) {
+function outputPaths(source) {
   const path = join('dist', source);
-  return TYPESCRIPT.test(path) ? ['.js', '.js.map', '.d.ts'].map((end) => path.replace(TYPESCRIPT, end)) : [path];
+  if (!TYPESCRIPT.test(path)) return [path];
+  return ['.js', '.js.map', '.d.ts'].map((extension) => path.replace(TYPESCRIPT, extension));
 }
 
 /** dist/ is updated in place, because a service may be running from it. */
-function removeOrphans() {
-  const outputs = new Set(sources().flatMap(outputsOf));
+function removeStaleOutputs() {
+  const outputs = new Set(listSources().flatMap(outputPaths));
   for (const folder of sourceFolders) {
     for (const file of filesIn(join('dist', folder))) if (!outputs.has(file)) rmSync(file);
   }
@@ -35,8 +37,8 @@ function removeOrphans() {
 async function emitProgram() {
   // Each file compiles alone, so this need not read the types of the cloud SDKs.
   await run(bin('tsc'), '--noCheck', '--noResolve', '--declaration', 'false');
-  for (const file of sources()) if (!TYPESCRIPT.test(file)) cpSync(file, join('dist', file));
-  removeOrphans();
+  for (const file of listSources()) if (!TYPESCRIPT.test(file)) cpSync(file, join('dist', file));
+  removeStaleOutputs();
   chmodSync('dist/cli/main.js', 0o755);
   await run(process.execPath, 'dist/worker/bundle.js');
 }
@@ -44,11 +46,11 @@ async function emitProgram() {
 const emitDeclarations = () => run(bin('tsc'), '--noCheck', '--emitDeclarationOnly');
 
 async function build() {
-  const built = fingerprint();
+  // Taken first, so that a file which is edited during the build makes the next setup build again.
+  const builtFrom = fingerprint();
   rmSync(STAMP, { force: true });
-  const results = await Promise.allSettled([emitProgram(), emitDeclarations()]);
-  for (const { reason } of results) if (reason) throw reason;
-  writeFileSync(STAMP, built);
+  await runSideBySide([emitProgram(), emitDeclarations()]);
+  writeFileSync(STAMP, builtFrom);
 }
 
 module.exports = { build, isBuilt };

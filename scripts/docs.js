@@ -1,6 +1,7 @@
 const { writeFileSync } = require('node:fs');
+const { pythonTools } = require('./python-types');
 
-// Writes docs/tools.md from the tool table.
+// Writes docs/tools.md and the Python client's types from the tool table.
 
 const HEAD = `# Tools
 
@@ -12,6 +13,7 @@ const HEAD = `# Tools
 | MCP | \`POST /mcp\` with the same header, or \`merv-sandboxes mcp\` on standard input and output. Names are listed with underscores, and both spellings work |
 | Shell | \`merv-sandboxes call sandbox.options '{"gpu": "h100"}'\` |
 | TypeScript | \`new MervClient({ url, apiKey }).call('sandbox.options', { gpu: 'h100' })\`, imported from \`merv-sandboxes\` |
+| Python | \`Client().sandbox_options(gpu="h100")\`, with [the Python client](python.md) |
 
 An agent key belongs to one project. The admin key may call every tool, and adds \`project_id\`. Times are ISO 8601 in
 UTC, durations are seconds, memory is MiB and money is USD. A reply that calls for another step has a \`hint\`, and
@@ -25,24 +27,29 @@ const code = (text) => `\`${text}\``;
 const row = (cells) => `| ${cells.map((cell) => cell.replaceAll('|', '\\|').replaceAll('\n', ' ')).join(' | ')} |`;
 const table = (head, rows) => [row(head), `|${'---|'.repeat(head.length)}`, ...rows.map(row)].join('\n');
 
-function typeOf(schema) {
+function describeType(schema) {
   if (schema.enum) return schema.enum.map(code).join(', ');
-  if (schema.anyOf) return schema.anyOf.map(typeOf).join(' or ');
-  return schema.type === 'array' ? `list of ${typeOf(schema.items)}` : [schema.type ?? 'any'].flat().join(' or ');
+  if (schema.anyOf) return schema.anyOf.map(describeType).join(' or ');
+  return schema.type === 'array' ? `list of ${describeType(schema.items)}` : [schema.type ?? 'any'].flat().join(' or ');
 }
 
-function inputsOf({ properties, required = [] }) {
+function describeInputs({ properties, required = [] }) {
   const rows = Object.entries(properties)
     .filter(([name]) => name !== 'project_id')
     .map(([name, field]) => {
       const fallback = 'default' in field ? code(JSON.stringify(field.default)) : '';
-      return [code(name), typeOf(field), required.includes(name) ? 'required' : fallback, field.description ?? ''];
+      return [
+        code(name),
+        describeType(field),
+        required.includes(name) ? 'required' : fallback,
+        field.description ?? '',
+      ];
     });
   return rows.length ? table(['Input', 'Type', 'Default', 'Notes'], rows) : 'It takes no input.';
 }
 
-/** The top level, and the fields one level down. */
-function replyOf({ properties }) {
+/** Names the reply's fields, and in brackets the fields of each. */
+function describeReply({ properties }) {
   const fields = Object.entries(properties).map(([name, field]) => {
     const value = field.anyOf?.[0] ?? field;
     const inner = name === 'next' ? [] : Object.keys((value.items ?? value).properties ?? {});
@@ -51,33 +58,39 @@ function replyOf({ properties }) {
   return `Reply: ${fields.join(', ')}.`;
 }
 
-function toolReference(tools, statuses) {
-  const errors = [...new Set(Object.values(statuses))].map((status) => [
-    String(status),
-    Object.keys(statuses)
-      .filter((name) => statuses[name] === status)
-      .map(code)
-      .join(', '),
-  ]);
-  const sections = Object.entries(SECTIONS).flatMap(([access, title]) => {
-    const own = tools.filter((tool) => tool.access === access);
-    return [
-      `## ${title}`,
-      own.map(({ name }) => `[${name}](#${name.replace('.', '')})`).join(', '),
-      ...own.flatMap(({ name, description, effect, input_schema, output_schema }) => [
-        `### ${name}`,
-        `${description} *${EFFECTS[effect]}*`,
-        inputsOf(input_schema),
-        replyOf(output_schema),
-      ]),
-    ];
+function errorTable(statusByCode) {
+  const statuses = new Set(Object.values(statusByCode));
+  const rows = [...statuses].map((status) => {
+    const codes = Object.keys(statusByCode).filter((name) => statusByCode[name] === status);
+    return [String(status), codes.map(code).join(', ')];
   });
-  return `${[HEAD, table(['HTTP', 'Error codes'], errors), ...sections].join('\n\n')}\n`;
+  return table(['HTTP', 'Error codes'], rows);
+}
+
+function describeTool({ name, description, effect, input_schema, output_schema }) {
+  return [
+    `### ${name}`,
+    `${description} *${EFFECTS[effect]}*`,
+    describeInputs(input_schema),
+    describeReply(output_schema),
+  ];
+}
+
+function toolReference(tools, statusByCode) {
+  const paragraphs = [HEAD, errorTable(statusByCode)];
+  for (const [access, title] of Object.entries(SECTIONS)) {
+    const sectionTools = tools.filter((tool) => tool.access === access);
+    const links = sectionTools.map(({ name }) => `[${name}](#${name.replace('.', '')})`);
+    paragraphs.push(`## ${title}`, links.join(', '), ...sectionTools.flatMap(describeTool));
+  }
+  return `${paragraphs.join('\n\n')}\n`;
 }
 
 module.exports = { toolReference };
 
 if (require.main === module) {
-  const text = toolReference(require('../dist/api/schemas').PUBLISHED, require('../dist/contract/errors').HTTP_STATUS);
-  writeFileSync(`${__dirname}/../docs/tools.md`, text);
+  const { PUBLISHED } = require('../dist/api/dispatch/schemas');
+  const { HTTP_STATUS } = require('../dist/contract/errors');
+  writeFileSync(`${__dirname}/../docs/tools.md`, toolReference(PUBLISHED, HTTP_STATUS));
+  writeFileSync(`${__dirname}/../clients/python/merv_sandboxes/tools.py`, pythonTools(PUBLISHED));
 }

@@ -1,7 +1,7 @@
 const { readFileSync } = require('node:fs');
 const { ensurePrograms } = require('../dist/cli/programs');
 const { bin, fail, filesIn, run, sourceFolders } = require('./project');
-const { shellcheck } = require('./test-programs');
+const { findPythonTool, pythonTools, shellcheck } = require('./test-programs');
 
 function shellFiles() {
   const files = [...sourceFolders, 'scripts', 'test', '.ci'].flatMap(filesIn);
@@ -12,13 +12,22 @@ function shellFiles() {
   return ['temporal-dev.sh', ...files.filter(isShell)];
 }
 
-async function others() {
+async function runQuickChecks() {
   await run(bin('biome'), 'check', '--error-on-warnings').catch(fail);
   await run('shellcheck', '--external-sources', '--source-path=SCRIPTDIR', ...shellFiles()).catch(fail);
   await run(bin('depcruise'), ...sourceFolders).catch(fail);
+  await checkPython();
+}
+
+async function checkPython() {
+  const client = 'clients/python';
+  await run(findPythonTool('ruff'), 'check', '--no-cache', client).catch(fail);
+  await run(findPythonTool('ruff'), 'format', '--no-cache', '--check', client).catch(fail);
+  const folders = [`${client}/merv_sandboxes`, `${client}/tests`];
+  await run(findPythonTool('mypy'), '--strict', '--cache-dir=.tools/mypy-cache', ...folders).catch(fail);
 }
 
 // Every check runs even when one fails. The type check takes longest, so it has a core to itself.
-ensurePrograms({ also: [shellcheck] })
-  .then(() => Promise.all([run(bin('tsc'), '--noEmit').catch(fail), others()]))
+ensurePrograms({ also: [shellcheck, pythonTools] })
+  .then(() => Promise.all([run(bin('tsc'), '--noEmit').catch(fail), runQuickChecks()]))
   .catch(fail);

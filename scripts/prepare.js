@@ -1,3 +1,5 @@
+require('../cli/require-supported-node');
+
 const { existsSync } = require('node:fs');
 const { build, isBuilt } = require('./build');
 const { exclusively } = require('./lock');
@@ -7,7 +9,7 @@ const { bin, fail } = require('./project');
 async function prepare() {
   if (process.env.MERV_SETTING_UP || isBuilt()) return;
   if (existsSync(bin('tsc'))) return exclusively(build);
-  // An install without the development packages is sound. A package without dist/ is not.
+  // An install without the development packages needs no build, but a package must not be made without dist/.
   if (['pack', 'publish'].includes(process.env.npm_command)) throw new Error('Run `npm run setup` first.');
 }
 

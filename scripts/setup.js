@@ -1,48 +1,35 @@
-const { existsSync, lstatSync, rmSync, statSync, utimesSync, writeFileSync } = require('node:fs');
-const { join } = require('node:path');
+// Installs the packages, builds dist/ and installs the programs, skipping whatever is already done.
+// Keep this file to syntax that Node.js 12 can parse, or an old Node.js fails before the version check runs.
+require('../cli/require-supported-node');
+
 const { build, isBuilt } = require('./build');
 const { exclusively } = require('./lock');
-const { fail, run } = require('./project');
+const { compilePackages, fetchPackages, hasPackages } = require('./packages');
+const { fail, runSideBySide } = require('./project');
 
-/** npm writes this when an install is complete. */
-const INSTALLED = 'node_modules/.package-lock.json';
-const UNFINISHED = '.tools/installing';
-
-function hasPackages() {
-  // Linked packages belong to another checkout.
-  if (lstatSync('node_modules', { throwIfNoEntry: false })?.isSymbolicLink()) return true;
-  if (!existsSync(INSTALLED) || existsSync(UNFINISHED)) return false;
-  return statSync(INSTALLED).mtimeMs >= statSync('package-lock.json').mtimeMs;
+async function buildAndInstallPrograms() {
+  if (!isBuilt()) {
+    console.error('Building.');
+    await build();
+  }
+  await installPrograms();
 }
 
-async function installPackages() {
-  console.error('Installing packages. The first time can take a few minutes.');
-  const exists = existsSync('node_modules');
-  const interrupted = exists && existsSync(UNFINISHED);
-  writeFileSync(UNFINISHED, '');
-  // npm runs scripts/prepare.js, which would wait for the lock that this process holds.
-  process.env.MERV_SETTING_UP = 'true';
-  // Where only a registry can be reached SQLite is compiled, and Node's headers cannot be downloaded.
-  const prefix = join(process.execPath, '../..');
-  if (existsSync(join(prefix, 'include/node/node.h'))) process.env.npm_config_nodedir ??= prefix;
-  await run('npm', exists ? 'install' : 'ci', '--include=dev', '--no-audit', '--no-fund');
-  // npm takes a package that is unpacked for one that is compiled.
-  if (interrupted) await run('npm', 'rebuild');
-  utimesSync(INSTALLED, new Date(), new Date());
-  rmSync(UNFINISHED);
+/** This loads dist/, so the build must come first. */
+function installPrograms() {
+  if (process.argv.includes('--tests')) return require('./test-programs').ensureTestPrograms();
+  return require('../dist/cli/programs').ensurePrograms();
+}
+
+async function installAll() {
+  // Another setup may have done any step while this one waited for the lock.
+  if (hasPackages()) return buildAndInstallPrograms();
+  await fetchPackages();
+  await runSideBySide([compilePackages(), buildAndInstallPrograms()]);
 }
 
 async function setUp() {
-  if (!hasPackages() || !isBuilt()) {
-    await exclusively(async () => {
-      if (!hasPackages()) await installPackages();
-      if (isBuilt()) return;
-      console.error('Building.');
-      await build();
-    });
-  }
-  if (process.argv.includes('--tests')) await require('./test-programs').ensureTestPrograms();
-  else await require('../dist/cli/programs').ensurePrograms();
+  await (hasPackages() && isBuilt() ? installPrograms() : exclusively(installAll));
 }
 
 setUp().catch(fail);

@@ -1,9 +1,11 @@
-const { writeFileSync } = require('node:fs');
-const { join } = require('node:path');
+const { realpathSync, writeFileSync } = require('node:fs');
+const { dirname, join } = require('node:path');
 const which = require('which');
 const { ensurePrograms } = require('../dist/cli/programs');
 const { unpackDebian } = require('../dist/cli/programs/debian');
 const { run } = require('../dist/cli/programs/program');
+
+// The programs that only the tests and checks need. Each is a `Program` of cli/programs.
 
 const packaged = (name) => ({ name, conda: name, debian: name });
 
@@ -21,6 +23,25 @@ const moto = {
   },
 };
 
+// One environment checks, builds and runs the Python client. It has a name of its own, so that the user's pip is not taken
+// for it. The checkers are pinned, because a new release of either can find fault with the same code.
+const PYTHON_PACKAGES = ['ruff==0.16.9', 'mypy==2.3.0', 'flit-core'];
+const pythonTools = {
+  name: 'python-client-pip',
+  conda: ['pip', ...PYTHON_PACKAGES],
+  condaCommand: 'pip',
+  alone: true,
+  byHand: 'install Python 3.10 or later, with its venv module',
+  async install(dir) {
+    await run('python3', ['-m', 'venv', dir]);
+    await run(join(dir, 'bin/pip'), ['install', '--quiet', ...PYTHON_PACKAGES]);
+    return join(dir, 'bin/pip');
+  },
+};
+
+/** The path of python, pip, ruff or mypy in that environment. */
+const findPythonTool = (name) => join(dirname(realpathSync(which.sync(pythonTools.name))), name);
+
 // The tests take initdb and pg_dump from the folder that really holds postgres, so that their versions agree.
 const postgres = {
   name: 'postgres',
@@ -35,6 +56,9 @@ const seaweed = {
   alone: true,
   byHand: 'install SeaweedFS, and put weed on the PATH',
 };
+
+// uutils' coreutils as one program. Ubuntu has them in place of GNU's from 25.10 on, so the runner must work with both.
+const uutils = { name: 'coreutils', debian: 'rust-coreutils' };
 
 const POM = `<project>
   <modelVersion>4.0.0</modelVersion>
@@ -93,14 +117,46 @@ const chromium = {
   },
 };
 
-/** Each is a `Program` of cli/programs. */
-const testPrograms = [shellcheck, packaged('curl'), packaged('openssl'), moto, postgres, seaweed, chromium];
+/** The newest major that conda-forge has an LTS release of. Node.js names a new one each October. */
+const NEWEST_LTS = 24;
+
+// It has a name of its own, so that it neither hides the user's `node` nor is taken for installed because of it.
+const ltsNode = {
+  name: `node${NEWEST_LTS}`,
+  conda: `nodejs=${NEWEST_LTS}`,
+  condaCommand: 'node',
+  alone: true,
+  byHand: `install Node.js ${NEWEST_LTS}, and put a link to its node on the PATH as node${NEWEST_LTS}`,
+};
+
+/** Gives the real path of that Node.js's `node`, which has its own `npm` beside it. */
+async function ensureLtsNode() {
+  await ensurePrograms({ also: [ltsNode] });
+  const node = realpathSync(which.sync(ltsNode.name));
+  const ltsName = await run(node, ['--print', 'process.release.lts ?? ""']);
+  if (!ltsName.trim()) throw new Error(`${node} is not an LTS release of Node.js.`);
+  return node;
+}
+
+const testPrograms = [
+  shellcheck,
+  packaged('curl'),
+  packaged('openssl'),
+  moto,
+  pythonTools,
+  postgres,
+  seaweed,
+  chromium,
+  uutils,
+  ltsNode,
+];
 
 async function ensureTestPrograms() {
   await ensurePrograms({ also: testPrograms });
   // Without Java and Maven, or if Maven fails, the SDK downloads the time-skipping server when a test first needs it.
-  if (!['java', 'mvn'].every((name) => which.sync(name, { nothrow: true }))) return;
+  const hasMaven = ['java', 'mvn'].every((name) => which.sync(name, { nothrow: true }));
+  if (!hasMaven) return;
   await ensurePrograms({ also: [timeSkippingServer] }).catch((error) => console.error(error.message));
 }
 
-module.exports = { ensureTestPrograms, shellcheck };
+module.exports = { ensureLtsNode, ensureTestPrograms, findPythonTool, ltsNode, pythonTools, shellcheck };
