@@ -1,3 +1,4 @@
+/** Every code with which a call can be refused, and the HTTP status that goes with it. */
 export const HTTP_STATUS = {
   invalid_input: 400,
   unknown_offer: 400,
@@ -39,7 +40,17 @@ export class Refusal extends Error {
   }
 }
 
+/** Refuses a call because of one field of its input. */
 export const invalid = (field: string, problem: string): Refusal =>
   new Refusal('invalid_input', `${field}: ${problem}`, { field });
 
-export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+export const errorMessage = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+/** Refuses a call of which nothing was done, and which may succeed after that many seconds. */
+export const rateLimited = (message: string, retry_after_seconds: number): Refusal =>
+  new Refusal('rate_limited', message, { retry_after_seconds });
+
+/** How long a refusal asks its caller to wait before the next try. Undefined if it does not say. */
+export function retryAfterSeconds({ details }: Refusal): number | undefined {
+  return typeof details.retry_after_seconds === 'number' ? details.retry_after_seconds : undefined;
+}

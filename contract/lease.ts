@@ -1,6 +1,7 @@
 import { z } from 'zod';
-import { Offer } from './offer';
-import { Attempt, type Plan, type Retained, type Tries } from './unattended';
+import { type LeaseState, readyMachine } from './lease-state';
+import { Market, Offer } from './offer';
+import { Attempt } from './unattended';
 
 export const LeaseStatus = z.enum(['provisioning', 'running', 'cleanup_pending', 'terminated']);
 export type LeaseStatus = z.infer<typeof LeaseStatus>;
@@ -12,82 +13,22 @@ export const EndReason = z.enum([
   'spend_limit',
   'operator',
   'machine_lost',
+  'preempted',
   'no_capacity',
   'boot_timeout',
   'provision_failed',
 ]);
 export type EndReason = z.infer<typeof EndReason>;
 
+/** A live lease has not begun to end: it can be extended, and an experiment that asks for a machine reuses it. */
 export const isLive = ({ status }: { status: LeaseStatus }): boolean =>
   status === 'provisioning' || status === 'running';
 
-/** What is known of the order at the cloud. It decides when "not found" may be believed. */
-export interface OrderState {
-  name: string;
-  id: string | null;
-  /** `unsent` and `refused` made no machine. After `unknown` one may exist. `seen` was shown by the cloud itself. */
-  outcome: 'unsent' | 'refused' | 'unknown' | 'placed' | 'seen';
-  /** Until then, the cloud's lists may not show the machine yet. */
-  lag_until: number;
-  /** It came to nothing, and is being withdrawn so that another offer can be tried. */
-  missed?: true;
-  /** The cloud turned it down after taking it, so what it shows never ran. */
-  unbilled?: boolean;
-  /** It was refused for its credentials. */
-  denied?: boolean;
-}
-
-/**
- * All that a lease's workflow knows, with times in epoch milliseconds. It is the workflow's input, the answer to its
- * query and the stored row, so a lease can be resumed from any of them. It holds no secret.
- */
-export interface LeaseState {
-  sandbox_uid: string;
-  project_id: string;
-  /** Rises with each change, so that of two copies the newer is known. */
-  revision: number;
-  status: LeaseStatus;
-  phase: string;
-  detail: string | null;
-  end_reason: EndReason | null;
-  /** Oldest first. */
-  experiments: string[];
-  offer: Offer;
-  order: OrderState;
-  /** True once it is known that the cloud never made a machine to bill for. */
-  free: boolean;
-  /** When an earlier order's machine, which was given up for another, billed. */
-  withdrawn?: { from: number; to: number };
-  time_limit: number;
-  requested_at: number;
-  ordered_at: number | null;
-  updated_at: number;
-  expires_at: number | null;
-  backstop_at: number | null;
-  ending_at: number | null;
-  /** When an operator asked for the machine to end at once. */
-  hurry_at: number | null;
-  terminated_at: number | null;
-  write_off_asked: boolean;
-  written_off: boolean;
-  reachable: boolean | null;
-  gpus_seen: number | null;
-  /** Null until the machine has run. */
-  workdir: string | null;
-  /** The jobs that the standing release checklist showed as running. Null if none stands. */
-  checklist: string[] | null;
-  /** Since when the machine has not answered. */
-  unreachable_at?: number | null;
-  /** When its deletion was first asked for. */
-  deleting_at?: number;
-  plan?: Plan;
-  tries?: Tries;
-  retained?: Retained;
-}
-
 const time = z.string();
 
+/** What callers are told of a lease. `lease-state.ts` has what its workflow knows. */
 export const Snapshot = Offer.omit({ available: true }).extend({
+  market: Market,
   sandbox_uid: z.string(),
   status: LeaseStatus,
   phase: z.string(),
@@ -109,11 +50,19 @@ export const Snapshot = Offer.omit({ available: true }).extend({
   workdir: z.string(),
   experiment_dir: z.string(),
   dataset_dir: z.string(),
-  // Each of these is there only if it was asked for.
+  saved_bytes: z.number().describe('What saves have moved off the machine so far.'),
+  saving: z
+    .object({ done_bytes: z.number(), total_bytes: z.number().nullable() })
+    .nullable()
+    .describe('The last saves and the copies that are under way.'),
+  rescued_artifact_id: z.string().nullable(),
+  // The fields from here on are present only if the request asked for that feature.
   attempts: z.array(Attempt).optional(),
   auto_extend: z.boolean().optional(),
   idle_timeout_seconds: z.number().optional(),
+  image: z.string().optional(),
   retain: z.array(z.string()).optional(),
+  save_every_seconds: z.number().optional(),
   retained_artifact_id: z.string().nullable().optional(),
   retain_error: z.string().nullable().optional(),
   retain_skipped: z.number().optional(),
@@ -135,3 +84,6 @@ export type SshAccess = z.infer<typeof SshAccess>;
 
 export const WORKSPACE = '/workspace';
 export const DATASET_FOLDER = 'data';
+
+/** The machine's workspace. Until a machine is ready, this is where it will most likely be. */
+export const leaseWorkdir = (state: LeaseState): string => readyMachine(state)?.workdir ?? WORKSPACE;

@@ -17,16 +17,29 @@ export interface Endpoint {
 
 /** How the service reaches a machine. */
 export interface MachineAccess extends Endpoint {
-  /** Pinned: `<type> <base64>`. */
+  /** The only host key that is accepted from this machine, as `<type> <base64>`. */
   hostKey: string;
   /** Where the runner and its receipts are. Absent until the runner is installed. */
   home?: string;
 }
 
-/** One cloud account, opened. Its id is the same wherever the same credentials and settings are used. */
+/** One cloud account, with its credentials unsealed. Its id is the same wherever the same credentials and settings are used. */
 export interface Account {
   id: string;
   provider: string;
   credentials: unknown;
   settings: unknown;
+}
+
+/** Where a spot machine reads its cloud's notice. `machine/scripts/notice` asks it every few seconds. */
+export interface NoticeSource {
+  url: string;
+  /** As `Name: value`. With `token`, the token is added to its end. */
+  header: string;
+  /** Set where a PUT must first fetch a token. */
+  token?: { url: string; header: string };
+  /** An extended regular expression, which the answer matches once notice has been given. */
+  pattern: string;
+  /** How long the machine then has. */
+  seconds: number;
 }
