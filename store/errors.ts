@@ -14,3 +14,18 @@ export class StoreUnavailable extends Error {
     super(`The ${part} does not answer (${why}).`);
   }
 }
+
+/** Gives an error of the store's own as it is, and turns one of the file system into one. `what` is what could not be done. */
+export function asStoreError(error: unknown, what: string): StoreFailed | StoreUnavailable {
+  if (error instanceof StoreUnavailable || error instanceof StoreFailed) return error;
+  const { code, name } = error as NodeJS.ErrnoException;
+  return new StoreFailed(`The store could not ${what} (${FILE_SYSTEM_FAULTS[code ?? ''] ?? code ?? name}).`);
+}
+
+const FILE_SYSTEM_FAULTS: Record<string, string> = {
+  ENOSPC: 'its disk is full',
+  EDQUOT: 'its quota is used up',
+  EROFS: 'its folder is read-only',
+  EACCES: 'it may not use its folder',
+  ENOENT: 'its folder is gone',
+};
