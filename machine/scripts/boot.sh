@@ -1,23 +1,19 @@
 #!/bin/sh
 # First boot: lets the service in, and installs a host key that it replaces at its first login.
-# The service sets user, service_key, host_key, host_public_key and power_off_at on the next line.
+# The service sets user, service_key, host_key, host_public_key, backstop_script and backstop_arguments on the next line.
 # VALUES
 # shellcheck disable=SC2154
 set -eu
 umask 077
 
-if [ -n "$power_off_at" ]; then
-  # A calendar timer, because a pending `shutdown` would be forgotten by a reboot.
-  {
-    printf '[Timer]\nOnCalendar=%s\nPersistent=true\nUnit=poweroff.target\n[Install]\nWantedBy=timers.target\n' \
-      "$power_off_at" >/etc/systemd/system/merv-backstop.timer &&
-      chmod 644 /etc/systemd/system/merv-backstop.timer &&
-      systemctl daemon-reload && systemctl enable --now --no-block merv-backstop.timer
-  } 2>/dev/null || echo 'merv: could not set the backstop timer' >&2
-fi
-
-# Some clouds run this on every boot, when the one-time key must not come back.
+# Some clouds run this on every boot, when neither the one-time key nor the first backstop may come back.
 [ ! -e /etc/ssh/merv-booted ] || exit 0
+
+if [ -n "$backstop_script" ]; then
+  # The service reads the backstop back at its first login, so a failure here is noticed.
+  # shellcheck disable=SC2086
+  sh -c "$backstop_script" backstop $backstop_arguments || echo 'merv: could not set the backstop' >&2
+fi
 
 if ! id "$user" >/dev/null 2>&1; then
   useradd --create-home --shell /bin/bash --password '*' "$user"

@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC1090,SC1091,SC2154
 # Runs a `sandbox.run` command with a login's environment. Read by `bash -c`, with the job's folder in $1.
+# Its variables start with __merv_, so that no profile or command uses the same names.
 # The profiles are read here, not by `bash -l`, so that nothing they print or trap reaches the job's logs.
 __merv_job=$1
 set --
@@ -11,6 +12,7 @@ set --
       break
     fi
   done
+  # The command starts with bash's defaults, whatever the profiles set.
   set +euxv +o pipefail
   trap - EXIT ERR DEBUG
 } >/dev/null 2>&1
@@ -19,6 +21,8 @@ set --
 . "${__merv_job%/jobs/*}/env"
 IFS= read -rd '' __merv_cwd <"$__merv_job/cwd"
 IFS= read -rd '' __merv_command <"$__merv_job/command"
+# The job's folder has been removed, and an empty command must not pass for one that succeeded.
+[[ -n $__merv_cwd && -e $__merv_job/command ]] || exit 1
 if ! builtin cd -- "$__merv_cwd" 2>/dev/null; then
   printf 'merv: cannot start in "%s": no such folder\n' "$__merv_cwd" >&2
   exit 1
