@@ -7,12 +7,15 @@ import { lambdaLabs } from './lambda_labs';
 import { local } from './local';
 import { modal } from './modal';
 import type { ProviderDefinition } from './provider';
+import { runpod } from './runpod';
 import { ssh } from './ssh';
 import { tensordock } from './tensordock';
 import { thunderCompute } from './thunder_compute';
+import { vast } from './vast';
 import { verda } from './verda';
 import { voltagePark } from './voltage_park';
 
+/** Every provider, in the order in which `provider.list` and the console show them. */
 export const definitions: readonly ProviderDefinition[] = [
   lambdaLabs,
   thunderCompute,
@@ -21,6 +24,8 @@ export const definitions: readonly ProviderDefinition[] = [
   verda,
   voltagePark,
   tensordock,
+  runpod,
+  vast,
   aws,
   gcp,
   azure,

@@ -1,16 +1,34 @@
 import { z } from 'zod';
-import { cloudName, sshPort, sshUser, token } from '../fields';
+import { cloudName, sshPort, sshUser, token } from '../kit/fields';
+import { regionsSetting } from '../kit/sdk/regions';
 import type { ProviderConfig } from '../provider';
-import { places } from '../sdk';
 
-export const Credentials = z.strictObject({
-  access_key_id: token('The access key id.'),
-  secret_access_key: token('The secret access key.'),
-  session_token: token('Only for temporary credentials.').optional(),
-});
+export const TEMPORARY_KEYS_REFUSED =
+  'Temporary keys expire within hours, and a machine that outlived them could not be deleted. ' +
+  'Use the access key of an IAM user, with no session_token.';
+
+/** AWS starts the id of every temporary key with ASIA. */
+export function areTemporary(credentials: unknown): boolean {
+  const { access_key_id, session_token } = Object(credentials);
+  return Boolean(session_token) || /^\s*ASIA/.test(String(access_key_id));
+}
+
+export const Credentials = z.preprocess(
+  (given, context) => {
+    if (areTemporary(given)) context.addIssue({ code: 'custom', message: TEMPORARY_KEYS_REFUSED });
+    return given;
+  },
+  z.strictObject({
+    access_key_id: token("The id of an IAM user's access key."),
+    secret_access_key: token('The secret access key.'),
+  }),
+);
+
+/** An earlier release stored temporary keys too. They may still find and delete the machines that they rented. */
+type StoredCredentials = z.infer<typeof Credentials> & { session_token?: string };
 
 export const Settings = z.strictObject({
-  regions: places(/^[a-z]{2}(-[a-z]+)+-\d+$/, ['us-east-1'], 'The regions to rent in.'),
+  regions: regionsSetting(/^[a-z]{2}(-[a-z]+)+-\d+$/, ['us-east-1'], 'The regions to rent in.'),
   subnet_ids: z
     .array(
       z
@@ -32,4 +50,5 @@ export const Settings = z.strictObject({
   ssh_port: sshPort,
 });
 
-export type Config = ProviderConfig<z.infer<typeof Credentials>, z.infer<typeof Settings>>;
+export type Settings = z.infer<typeof Settings>;
+export type Config = ProviderConfig<StoredCredentials, Settings>;

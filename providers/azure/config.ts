@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { sshPort, sshUser, token } from '../fields';
+import { sshPort, sshUser, token } from '../kit/fields';
+import { regionsSetting } from '../kit/sdk/regions';
 import type { ProviderConfig } from '../provider';
-import { places } from '../sdk';
 
 const guid = (description: string) =>
   z
@@ -33,7 +33,7 @@ export const Credentials = z.strictObject({
 
 export const Settings = z.strictObject({
   // The portal shows `East US 2` for `eastus2`.
-  regions: places(/^[a-z][a-z0-9 ]*$/, ['eastus'], 'The regions to rent in.').overwrite((names) => [
+  regions: regionsSetting(/^[a-z][a-z0-9 ]*$/, ['eastus'], 'The regions to rent in.').overwrite((names) => [
     ...new Set(names.map((name) => name.replaceAll(' ', ''))),
   ]),
   image: urn('microsoft-dsvm:ubuntu-hpc:2204:latest', 'The image for GPU machines, as publisher:offer:sku:version.'),
@@ -42,4 +42,5 @@ export const Settings = z.strictObject({
   ssh_port: sshPort,
 });
 
-export type Config = ProviderConfig<z.infer<typeof Credentials>, z.infer<typeof Settings>>;
+export type Settings = z.infer<typeof Settings>;
+export type Config = ProviderConfig<z.infer<typeof Credentials>, Settings>;

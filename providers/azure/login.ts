@@ -1,53 +1,49 @@
+import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
-import { kindOfStatus, scrub } from '../http';
+import { kindOfStatus, scrub } from '../kit/http';
+import { exchange } from '../kit/sdk/exchange';
+import { parseJson, requireField } from '../kit/sdk/replies';
 import { beforeOrder, ProviderError } from '../provider';
-import { exchange, jsonOf, required } from '../sdk';
 import type { Config } from './config';
 
-const Granted = z.object({ access_token: z.string().min(1), expires_in: z.coerce.number() });
-const Refused = z.object({ error_description: z.string() });
+const Grant = z.object({ access_token: z.string().min(1), expires_in: z.coerce.number() });
+const SignInError = z.object({ error_description: z.string() });
+const SCOPE = 'https://management.azure.com/.default';
 const RENEW_EARLY_MS = 300_000;
 
-/**
- * A service principal's tokens. `@azure/identity` is not used, because variables that it always reads can send it to
- * another authority or to a metadata address, and because it reports an outage like a wrong secret.
- */
-export function login({ credentials, baseUrl }: Config) {
+async function signIn({ credentials, baseUrl }: Config): Promise<z.infer<typeof Grant>> {
   const { tenant_id, client_id, client_secret } = credentials;
-  let held: Promise<string> | undefined;
-  let renewAt = 0;
+  const url = `https://login.microsoftonline.com/${tenant_id}/oauth2/v2.0/token`;
+  const body = new URLSearchParams({ grant_type: 'client_credentials', client_id, client_secret, scope: SCOPE });
+  const { status, text } = await exchange(url, { method: 'POST', body }, baseUrl);
+  if (status === 200) return requireField(Grant.safeParse(parseJson(text)).data, 'access token');
 
-  async function ask(): Promise<string> {
-    const scope = 'https://management.azure.com/.default';
-    const { status, text } = await exchange(
-      `https://login.microsoftonline.com/${tenant_id}/oauth2/v2.0/token`,
-      {
-        method: 'POST',
-        body: new URLSearchParams({ grant_type: 'client_credentials', client_id, client_secret, scope }),
-      },
-      baseUrl,
-    );
-    if (status !== 200) {
-      const reason = Refused.safeParse(jsonOf(text)).data?.error_description.split(/\s+Trace ID:/)[0];
-      const said = reason ? `: ${scrub(reason, [client_secret, encodeURIComponent(client_secret)])}` : '.';
-      throw new ProviderError(status === 400 ? 'denied' : kindOfStatus(status), `Sign-in got HTTP ${status}${said}`);
-    }
-    const granted = required(Granted.safeParse(jsonOf(text)).data, 'access token');
-    renewAt = Date.now() + granted.expires_in * 1000 - RENEW_EARLY_MS;
-    return granted.access_token;
-  }
+  const reason = SignInError.safeParse(parseJson(text)).data?.error_description.split(/\s+Trace ID:/)[0];
+  const ending = reason ? `: ${scrub(reason, [client_secret, encodeURIComponent(client_secret)])}` : '.';
+  throw new ProviderError(status === 400 ? 'denied' : kindOfStatus(status), `Sign-in got HTTP ${status}${ending}`);
+}
 
-  function forget(): void {
-    held = undefined;
-  }
-
-  function token(): Promise<string> {
-    if (held && Date.now() < renewAt) return held;
-    renewAt = Number.POSITIVE_INFINITY;
-    held = beforeOrder(ask);
-    held.catch(forget);
-    return held;
-  }
-
-  return { token, forget };
+/**
+ * A service principal's token, which all calls share. `@azure/identity` is not used, because variables that it always
+ * reads can send it to another authority or to a metadata address, and because it reports an outage like a wrong secret.
+ */
+export function openSession(config: Config) {
+  const tokens = new LRUCache<string, string>({
+    max: 1,
+    ttlResolution: 0,
+    // The cache's own clock stands still while a laptop sleeps, and a token expires all the same.
+    perf: Date,
+    // Callers that are waiting for a sign-in still get its token if `forgetToken` is called meanwhile.
+    ignoreFetchAbort: true,
+    async fetchMethod(_scope, _stale, { options }) {
+      // An outage at sign-in means that the call which needs the token was never sent.
+      const grant = await beforeOrder(() => signIn(config));
+      options.ttl = Math.max(1, grant.expires_in * 1000 - RENEW_EARLY_MS);
+      return grant.access_token;
+    },
+  });
+  return {
+    token: (): Promise<string> => tokens.forceFetch(SCOPE),
+    forgetToken: (): void => tokens.clear(),
+  };
 }

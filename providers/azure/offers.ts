@@ -1,86 +1,135 @@
-import type { ResourceSku } from '@azure/arm-compute';
-import type { Offer } from '../../contract/offer';
-import { hourlyPrice } from '../price';
-import { CATALOG_MS, cached, diskFor, HOURS_A_MONTH } from '../sdk';
-import { type Api, everything } from './api';
+import type { ResourceSku, Usage } from '@azure/arm-compute';
+import type { Market, Offer } from '../../contract/offer';
+import { hourlyPrice } from '../kit/price';
+import { cacheFor } from '../kit/sdk/cache';
+import {
+  CATALOG_FRESH_MS,
+  type Catalog,
+  chooseDiskGb,
+  HOURS_A_MONTH,
+  offersAcross,
+  SPOT_PRICES_FRESH_MS,
+} from '../kit/sdk/offers';
+import { withMovingSpotPrices } from '../kit/spot';
+import { type Api, readAll } from './api';
 import type { Config } from './config';
-import { priceList } from './prices';
+import { openPriceList } from './prices';
 
-/** Only a size's name tells its GPU. The NV sizes are left out, because they need a GRID driver. */
-const GPUS: [size: RegExp, model: string, gb: number][] = [
-  [/^Standard_NC\d+as_T4_v3$/, 'T4', 16],
-  [/^Standard_(NC\d+ads|ND\d+amsr)_A100_v4$/, 'A100', 80],
-  [/^Standard_ND\d+asr_v4$/, 'A100', 40],
-  [/^Standard_NC\d+adi?s_H100_v5$/, 'H100', 94],
-  [/^Standard_ND\d+isr_H100_v5$/, 'H100', 80],
-  [/^Standard_ND\d+isr_H200_v5$/, 'H200', 141],
-];
+/**
+ * Azure lists no GPU's model, and its count can be wrong: 12 for the ND96isr_H100_v5. The NV sizes are left out,
+ * because they need a GRID driver.
+ */
+const GPU_SIZES: Record<string, { model: string; gb: number; count: number }> = {
+  Standard_NC4as_T4_v3: { model: 'T4', gb: 16, count: 1 },
+  Standard_NC8as_T4_v3: { model: 'T4', gb: 16, count: 1 },
+  Standard_NC16as_T4_v3: { model: 'T4', gb: 16, count: 1 },
+  Standard_NC64as_T4_v3: { model: 'T4', gb: 16, count: 4 },
+  Standard_NC24ads_A100_v4: { model: 'A100', gb: 80, count: 1 },
+  Standard_NC48ads_A100_v4: { model: 'A100', gb: 80, count: 2 },
+  Standard_NC96ads_A100_v4: { model: 'A100', gb: 80, count: 4 },
+  Standard_ND96asr_v4: { model: 'A100', gb: 40, count: 8 },
+  Standard_ND96amsr_A100_v4: { model: 'A100', gb: 80, count: 8 },
+  Standard_NC40ads_H100_v5: { model: 'H100', gb: 94, count: 1 },
+  Standard_NC80adis_H100_v5: { model: 'H100', gb: 94, count: 2 },
+  Standard_ND96isr_H100_v5: { model: 'H100', gb: 80, count: 8 },
+  Standard_ND96isr_H200_v5: { model: 'H200', gb: 141, count: 8 },
+};
 const CPU_SIZES = /^Standard_D(2|4|8|16)s_v5$/;
 /** A disk costs as much as the smallest tier that holds it. */
 const DISK_TIERS = { E4: 32, E6: 64, E10: 128, E15: 256, E20: 512, E30: 1024, E40: 2048, E50: 4096 };
 const LARGEST_OS_DISK_GB = 4095;
 const ADDRESS_USD_PER_HOUR = 0.005;
-const QUOTA_MS = 60_000;
+const QUOTAS_FRESH_MS = 60_000;
 
-const gpuOf = (size: string) => GPUS.find(([pattern]) => pattern.test(size));
-const capability = (sku: ResourceSku, name: string): number | null =>
-  Number(sku.capabilities?.find((each) => each.name === name)?.value) || null;
+/** What a region charges, and how much the subscription may rent there. */
+interface RegionTerms {
+  market: Market;
+  machineUsdPerHour: Map<string, number>;
+  diskUsdPerMonth: Map<string, number>;
+  quotas: Usage[];
+}
 
-const isOffered = ({ resourceType, name = '', restrictions = [] }: ResourceSku): boolean =>
-  resourceType === 'virtualMachines' &&
-  (CPU_SIZES.test(name) || gpuOf(name) !== undefined) &&
-  !restrictions.some((each) => each.type === 'Location');
+const readCapability = (size: ResourceSku, name: string): number | null =>
+  Number(size.capabilities?.find((capability) => capability.name === name)?.value) || null;
 
-export function catalog(api: Api, config: Config): (diskGb?: number) => Promise<Offer[]> {
-  const prices = priceList(config);
-  const sizesIn = cached(CATALOG_MS, async (region: string) => {
+function isOffered({ resourceType, name = '', restrictions = [] }: ResourceSku): boolean {
+  const isKnownSize = CPU_SIZES.test(name) || Object.hasOwn(GPU_SIZES, name);
+  const isBarredFromRegion = restrictions.some((restriction) => restriction.type === 'Location');
+  return resourceType === 'virtualMachines' && isKnownSize && !isBarredFromRegion;
+}
+
+/**
+ * Two quotas count a machine's vCPUs: the region's total, which is named "cores", and that of the size's family. Spot
+ * machines draw on one pool of their own instead.
+ */
+function fitsQuotas({ family = '' }: ResourceSku, vcpus: number, { market, quotas }: RegionTerms): boolean {
+  const names = market === 'spot' ? ['lowprioritycores'] : ['cores', family.toLowerCase()];
+  const relevant = quotas.filter(({ name }) => name.value !== undefined && names.includes(name.value.toLowerCase()));
+  return relevant.every(({ limit }) => limit >= vcpus);
+}
+
+function toOffer(size: ResourceSku, region: string, terms: RegionTerms, askedDiskGb?: number): Offer {
+  const name = size.name ?? '';
+  const gpu = GPU_SIZES[name];
+  const cpu = readCapability(size, 'vCPUs');
+  const memoryGb = readCapability(size, 'MemoryGB');
+  const diskGb = Math.min(chooseDiskGb(askedDiskGb, gpu !== undefined), LARGEST_OS_DISK_GB);
+  const diskTier = Object.entries(DISK_TIERS).find(([, tierGb]) => tierGb >= diskGb)?.[0];
+  return {
+    provider: 'azure',
+    instance_type: name,
+    region,
+    gpu: gpu?.model ?? null,
+    gpu_count: gpu?.count ?? 0,
+    gpu_memory: gpu ? gpu.gb * 1024 : null,
+    cpu,
+    memory: memoryGb && Math.round(memoryGb * 1024),
+    disk_gb: diskGb,
+    price_usd_per_hour: hourlyPrice(
+      [terms.machineUsdPerHour.get(name), 1],
+      [terms.diskUsdPerMonth.get(`${diskTier} LRS`), 1 / HOURS_A_MONTH],
+      [ADDRESS_USD_PER_HOUR, 1],
+    ),
+    // Azure shows no stock. But GPU quotas start at 0, and a size above its quota can never be had.
+    available: fitsQuotas(size, cpu ?? 1, terms),
+  };
+}
+
+export function openCatalog(api: Api, config: Config): Catalog {
+  const prices = openPriceList(config);
+  const sizesIn = cacheFor(CATALOG_FRESH_MS, async (region) => {
     const filter = `location eq '${region}'`;
-    return (await api.compute(({ resourceSkus }) => everything(resourceSkus.list({ filter })))).filter(isOffered);
+    const skus = await api.compute(({ resourceSkus }) => readAll(resourceSkus.list({ filter })));
+    return skus.filter(isOffered);
   });
-  const machineRatesIn = cached(CATALOG_MS, async (region: string) => {
-    const names = (await sizesIn(region)).flatMap((sku) => sku.name ?? []);
-    return prices.machines(region, names);
-  });
-  const diskRatesIn = cached(CATALOG_MS, prices.disks);
-  const quotasIn = cached(QUOTA_MS * config.paceScale, (region: string) =>
-    api.compute(({ usage }) => everything(usage.list(region))),
+  const readRates = async (region: string, market: Market): Promise<Map<string, number>> => {
+    const names = (await sizesIn(region)).flatMap((size) => size.name ?? []);
+    return prices.machines(region, names, market);
+  };
+  const machineRatesIn = cacheFor(CATALOG_FRESH_MS, (region) => readRates(region, 'on_demand'));
+  const spotRatesIn = cacheFor(SPOT_PRICES_FRESH_MS * config.paceScale, (region) => readRates(region, 'spot'));
+  const diskRatesIn = cacheFor(CATALOG_FRESH_MS, prices.disks);
+  const quotasIn = cacheFor(QUOTAS_FRESH_MS * config.paceScale, (region) =>
+    api.compute(({ usage }) => readAll(usage.list(region))),
   );
 
-  async function offersIn(region: string, diskGb?: number): Promise<Offer[]> {
-    const [sizes, machineRates, diskRates, quotas] = await Promise.all([
+  async function listIn(region: string, market: Market, diskGb?: number): Promise<Offer[]> {
+    const [sizes, machineUsdPerHour, diskUsdPerMonth, quotas] = await Promise.all([
       sizesIn(region),
-      machineRatesIn(region),
+      market === 'spot' ? spotRatesIn(region) : machineRatesIn(region),
       diskRatesIn(region),
       quotasIn(region),
     ]);
-    return sizes.map((sku) => {
-      const { name = '', family = '' } = sku;
-      const [, gpu = null, gpuGb] = gpuOf(name) ?? [];
-      const [cpu, memoryGb] = [capability(sku, 'vCPUs'), capability(sku, 'MemoryGB')];
-      const disk = Math.min(diskFor(diskGb, gpu !== null), LARGEST_OS_DISK_GB);
-      const tier = Object.entries(DISK_TIERS).find(([, gb]) => gb >= disk)?.[0];
-      const limits = quotas.filter((each) =>
-        ['cores', family.toLowerCase()].includes(`${each.name.value?.toLowerCase()}`),
-      );
-      return {
-        provider: 'azure',
-        instance_type: name,
-        region,
-        gpu,
-        gpu_count: gpu ? capability(sku, 'GPUs') : 0,
-        gpu_memory: gpuGb ? gpuGb * 1024 : null,
-        cpu,
-        memory: memoryGb && Math.round(memoryGb * 1024),
-        disk_gb: disk,
-        price_usd_per_hour: hourlyPrice(
-          [machineRates.get(name), 1],
-          [diskRates.get(`${tier} LRS`), 1 / HOURS_A_MONTH],
-          [ADDRESS_USD_PER_HOUR, 1],
-        ),
-        // Azure shows no stock. But GPU quotas start at 0, and a size above its quota can never be had.
-        available: limits.every(({ limit }) => limit >= (cpu ?? 1)),
-      };
-    });
+    return sizes.map((size) => toOffer(size, region, { market, machineUsdPerHour, diskUsdPerMonth, quotas }, diskGb));
   }
-  return async (diskGb) => (await Promise.all(config.settings.regions.map((each) => offersIn(each, diskGb)))).flat();
+
+  const { regions } = config.settings;
+  return {
+    offers: offersAcross(regions, (region, diskGb) => listIn(region, 'on_demand', diskGb)),
+    spotOffers: offersAcross(regions, async (region, diskGb) =>
+      withMovingSpotPrices(
+        ...(await Promise.all([listIn(region, 'spot', diskGb), listIn(region, 'on_demand', diskGb)])),
+      ),
+    ),
+  };
 }

@@ -1,9 +1,10 @@
 import { z } from 'zod';
 import type { Offer } from '../../contract/offer';
-import { gpuModel } from '../gpu';
-import { hourlyPrice, Rate } from '../price';
+import { gpuModel } from '../kit/gpu';
+import { hourlyPrice, Rate } from '../kit/price';
+import type { DigitalOceanApi } from './api';
 
-export const Size = z.object({
+const Size = z.object({
   slug: z.string(),
   price_hourly: Rate,
   vcpus: z.number(),
@@ -19,15 +20,26 @@ export const Size = z.object({
     })
     .nullish(),
 });
+type Size = z.infer<typeof Size>;
 
-export function offersOf(size: z.infer<typeof Size>): Offer[] {
-  return (size.regions.length > 0 ? size.regions : [null]).map((region) => ({
+export async function listOffers(api: DigitalOceanApi): Promise<Offer[]> {
+  const rows = await api.listAll('/sizes', 'sizes', z.unknown());
+  return api.rows.parse(rows, Size).filter(needsNoContract).flatMap(toOffers);
+}
+
+/** Only its slug tells a size that needs a contract. */
+const needsNoContract = (size: Size): boolean => !/-contracted$/i.test(size.slug);
+
+function toOffers(size: Size): Offer[] {
+  // A size that is in no region is still listed, as unavailable.
+  const regions = size.regions.length > 0 ? size.regions : [null];
+  return regions.map((region) => ({
     provider: 'digitalocean',
     instance_type: size.slug,
     region,
     gpu: gpuModel(size.gpu_info?.model ?? ''),
     gpu_count: size.gpu_info?.count ?? 0,
-    gpu_memory: memoryOfOneGpu(size),
+    gpu_memory: mibPerGpu(size),
     cpu: size.vcpus,
     memory: size.memory,
     disk_gb: size.disk,
@@ -36,15 +48,14 @@ export function offersOf(size: z.infer<typeof Size>): Offer[] {
   }));
 }
 
-/** It is not documented whether `vram` is for one GPU or all. A slug ends in the total: `gpu-h100x8-640gb`. */
-function memoryOfOneGpu({ slug, gpu_info: gpu }: z.infer<typeof Size>): number | null {
+/**
+ * It is not documented whether `vram` is for one GPU or for all. So the slug comes first, which is known to end in the
+ * total: `gpu-h100x8-640gb`.
+ */
+function mibPerGpu({ slug, gpu_info: gpu }: Size): number | null {
   if (!gpu?.count) return null;
-  const totalGb = Number(/-(\d+)gb\b/.exec(slug)?.[1]) || (gpu.vram?.unit === 'gib' ? gpu.vram.amount : 0);
-  return Math.round((totalGb * 1024) / gpu.count) || null;
-}
-
-/** DigitalOcean's "AI/ML ready" images. The H100 ones serve every NVIDIA model. */
-export function gpuImageFor(offer: Offer): string {
-  if (/^MI\d/.test(offer.gpu ?? '')) return 'gpu-amd-base';
-  return offer.gpu_count === 8 ? 'gpu-h100x8-base' : 'gpu-h100x1-base';
+  const gbInSlug = Number(/-(\d+)gb\b/.exec(slug)?.[1]);
+  const gbInVram = gpu.vram?.unit === 'gib' ? gpu.vram.amount : 0;
+  const totalGb = gbInSlug || gbInVram;
+  return totalGb ? Math.round((totalGb * 1024) / gpu.count) : null;
 }

@@ -1,8 +1,9 @@
 import { createPrivateKey } from 'node:crypto';
 import { z } from 'zod';
-import { cloudName, sshPort, sshUser } from '../fields';
+import { cloudName, sshPort, sshUser } from '../kit/fields';
+import { regionsSetting } from '../kit/sdk/regions';
+import { parseJson } from '../kit/sdk/replies';
 import type { ProviderConfig } from '../provider';
-import { jsonOf, places } from '../sdk';
 
 const projectId = z
   .string()
@@ -39,17 +40,21 @@ const KeyFileText = z
   .string()
   .trim()
   .superRefine((text, context) => {
-    const { error } = KeyFile.safeParse(jsonOf(text));
+    const { error } = KeyFile.safeParse(parseJson(text));
     if (!error) return;
     const fields = error.issues.flatMap((issue) => issue.path).join(', ');
     const fault = fields ? `this has no usable ${fields}` : 'this is not a JSON object';
     context.addIssue({ code: 'custom', message: `must be the whole of a service account's key file, but ${fault}` });
   })
-  .overwrite((text) => JSON.stringify(KeyFile.safeParse(jsonOf(text)).data ?? text));
+  .overwrite((text) => JSON.stringify(KeyFile.safeParse(parseJson(text)).data ?? text));
 
 const isObject = (value: unknown): value is object => typeof value === 'object' && value !== null;
-const isBareKeyFile = (value: unknown): boolean =>
-  typeof value === 'string' || (isObject(value) && ['type', 'private_key', 'client_email'].some((key) => key in value));
+
+/** Whether the key file itself was given as the credentials, and not as their `service_account_json` field. */
+function isBareKeyFile(value: unknown): boolean {
+  if (typeof value === 'string') return true;
+  return isObject(value) && ['type', 'private_key', 'client_email'].some((field) => field in value);
+}
 
 export const Credentials = z.preprocess(
   (given) => (isBareKeyFile(given) ? { service_account_json: given } : given),
@@ -62,7 +67,7 @@ export const Credentials = z.preprocess(
 
 export const Settings = z.strictObject({
   project_id: projectId.optional().describe("The project to rent in. By default, the key file's."),
-  zones: places(/^[a-z]+-[a-z]+\d+-[a-z]$/, ['us-central1-a'], 'The zones to rent in.'),
+  zones: regionsSetting(/^[a-z]+-[a-z]+\d+-[a-z]$/, ['us-central1-a'], 'The zones to rent in.'),
   network: resourceName.default('default').describe('The VPC network.'),
   subnetwork: resourceName.optional().describe('For a network in custom mode: a name that it has in each region.'),
   image: cloudName('The image or image family for GPU machines.').default(
@@ -75,9 +80,10 @@ export const Settings = z.strictObject({
   ssh_port: sshPort,
 });
 
-export type Config = ProviderConfig<z.infer<typeof Credentials>, z.infer<typeof Settings>>;
+export type Settings = z.infer<typeof Settings>;
+export type Config = ProviderConfig<z.infer<typeof Credentials>, Settings>;
 
-export const keyFileOf = ({ credentials }: Config): z.infer<typeof KeyFile> =>
-  KeyFile.parse(jsonOf(credentials.service_account_json));
+export const parseKeyFile = ({ credentials }: Config): z.infer<typeof KeyFile> =>
+  KeyFile.parse(parseJson(credentials.service_account_json));
 
-export const regionOf = (zone: string): string => zone.replace(/-[a-z]$/, '');
+export const regionOfZone = (zone: string): string => zone.replace(/-[a-z]$/, '');

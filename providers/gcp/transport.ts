@@ -1,7 +1,8 @@
 import { z } from 'zod';
-import { kindOfStatus, scrub } from '../http';
+import { kindOfStatus, scrub } from '../kit/http';
+import { exchange, type HttpReply, retryAfterMs } from '../kit/sdk/exchange';
+import { CloudRefusal, parseJson } from '../kit/sdk/replies';
 import type { ProviderErrorKind } from '../provider';
-import { exchange, jsonOf, Refusal, waitAsked } from '../sdk';
 
 const ApiError = z.object({
   error: z.object({ message: z.string(), errors: z.array(z.object({ reason: z.string() })).catch([]) }),
@@ -9,21 +10,24 @@ const ApiError = z.object({
 const TokenError = z.object({ error: z.string(), error_description: z.string().catch('') });
 
 /** The first three come as HTTP 403, which alone would mean bad credentials. */
-const KINDS = new Map<string, ProviderErrorKind>([
+const ERROR_KINDS = new Map<string, ProviderErrorKind>([
   ['rateLimitExceeded', 'retry_later'],
   ['userRateLimitExceeded', 'retry_later'],
   ['quotaExceeded', 'quota'],
   ['resourceNotReady', 'retry_later'],
 ]);
 
-function refusalOf({ status, headers, text }: Awaited<ReturnType<typeof exchange>>, secrets: string[]): Refusal {
-  const api = ApiError.safeParse(jsonOf(text)).data?.error;
-  const token = TokenError.safeParse(jsonOf(text)).data;
-  const reason = api?.errors[0]?.reason ?? '';
-  const kind = KINDS.get(reason) ?? (token && status === 400 ? 'denied' : kindOfStatus(status));
-  const said = token ? `${token.error} ${token.error_description}` : api?.message;
-  const waitMs = kind === 'retry_later' ? waitAsked(headers.get('retry-after')) : undefined;
-  return new Refusal(reason, kind, said ? `HTTP ${status}: ${scrub(said, secrets)}` : `HTTP ${status}.`, waitMs);
+function readRefusal({ status, headers, text }: HttpReply, secrets: string[]): CloudRefusal {
+  const body = parseJson(text);
+  const apiError = ApiError.safeParse(body).data?.error;
+  const tokenError = TokenError.safeParse(body).data;
+  const code = apiError?.errors[0]?.reason ?? '';
+  // The token service refuses a bad key with HTTP 400.
+  const isKeyRefused = tokenError !== undefined && status === 400;
+  const kind = ERROR_KINDS.get(code) ?? (isKeyRefused ? 'denied' : kindOfStatus(status));
+  const reason = tokenError ? `${tokenError.error} ${tokenError.error_description}` : apiError?.message;
+  const message = reason ? `HTTP ${status}: ${scrub(reason, secrets)}` : `HTTP ${status}.`;
+  return new CloudRefusal(code, kind, message, kind === 'retry_later' ? retryAfterMs(headers) : undefined);
 }
 
 /**
@@ -35,5 +39,6 @@ export const transportTo =
   async (url, { method, headers, body } = {}) => {
     const reply = await exchange(String(url), { method, headers, body }, baseUrl);
     if (reply.status < 300) return new Response(reply.text || null, { headers: reply.headers });
-    throw refusalOf(reply, [new Headers(headers).get('authorization')?.replace(/^Bearer /, '') ?? '']);
+    const token = new Headers(headers).get('authorization')?.replace(/^Bearer /, '') ?? '';
+    throw readRefusal(reply, [token]);
   };

@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import type { Offer } from '../../contract/offer';
-import { gpuMemory, gpuModel } from '../gpu';
-import type { HttpApi } from '../http';
-import { newestImage } from '../ordering';
-import { hourlyPrice, Rate } from '../price';
+import { gpuMemory, gpuModel } from '../kit/gpu';
+import { type Charge, hourlyPrice, Rate } from '../kit/price';
+import { Rows } from '../kit/rows';
+import type { HyperstackApi } from './api';
 
 const Flavor = z.object({
   name: z.string(),
@@ -15,60 +15,51 @@ const Flavor = z.object({
   gpu: z.string().nullish(),
   gpu_count: z.number().nullish(),
   stock_available: z.boolean().nullish(),
+  image_restrictions: z.unknown().optional(),
 });
-const Flavors = z.object({ data: z.array(z.object({ flavors: z.array(Flavor) })) });
-const Pricebook = z.array(z.object({ name: z.string(), value: Rate }));
-const Image = z.object({
-  name: z.string(),
-  flavor_restrictions: z.object({ has_flavor_restrictions: z.boolean().nullish() }).nullish(),
-});
-const Images = z.object({ images: z.array(z.object({ images: z.array(Image) })) });
+type Flavor = z.infer<typeof Flavor>;
+const FlavorGroup = z.object({ flavors: Rows });
+const Price = z.object({ name: z.string(), value: Rate });
 
-export async function offersIn(api: HttpApi, region: string): Promise<Offer[]> {
-  const [groups, pricebook] = await Promise.all([
-    api.call('GET', '/core/flavors', Flavors, { query: { region } }),
-    api.call('GET', '/pricebook', Pricebook),
-  ]);
-  const rates = new Map(pricebook.map((row) => [row.name, row.value]));
-  // A spot machine can be taken back in the middle of a job.
-  const flavors = groups.data
-    .flatMap((group) => group.flavors)
-    .filter((flavor) => flavor.region_name === region && !/-spot$/i.test(flavor.name));
+/** A spot flavor's GPU has a name of its own, which is that of its row in the pricebook. */
+const gpuName = ({ gpu }: Flavor): string => (gpu ?? '').replace(/-spot$/i, '');
+
+export async function listOffers(api: HyperstackApi): Promise<Offer[]> {
+  const region = await api.getRegion();
+  const [flavors, pricebook] = await Promise.all([listFlavors(api, region), api.call('GET', '/pricebook', Rows)]);
+  const rates = new Map(api.rows.parse(pricebook, Price).map((row) => [row.name, row.value]));
+
   return flavors.map((flavor) => ({
     provider: 'hyperstack',
     instance_type: flavor.name,
     region,
-    gpu: gpuModel(flavor.gpu ?? ''),
+    gpu: gpuModel(gpuName(flavor)),
     gpu_count: flavor.gpu_count ?? 0,
-    gpu_memory: gpuMemory(flavor.gpu ?? ''),
+    gpu_memory: gpuMemory(gpuName(flavor)),
     cpu: flavor.cpu,
     memory: Math.round(flavor.ram * 1024),
     disk_gb: flavor.disk,
-    price_usd_per_hour: priceOf(flavor, rates),
+    price_usd_per_hour: priceFlavor(flavor, rates),
     available: flavor.stock_available === true,
   }));
 }
 
+export async function listFlavors(api: HyperstackApi, region: string): Promise<Flavor[]> {
+  const reply = await api.call('GET', '/core/flavors', z.object({ data: Rows }), { query: { region } });
+  const rows = api.rows.parse(reply.data, FlavorGroup).flatMap((group) => group.flavors);
+  return api.rows.parse(rows, Flavor).filter((flavor) => flavor.region_name === region);
+}
+
 /** The pricebook has no rows for flavors. A GPU's row covers the rest of the machine, except for its address. */
-function priceOf(flavor: z.infer<typeof Flavor>, rates: Map<string, number | null>): number | null {
-  const address: [number, number] = [rates.get('PublicIP') ?? 0, 1];
-  if (flavor.gpu) return flavor.gpu_count ? hourlyPrice([rates.get(flavor.gpu), flavor.gpu_count], address) : null;
+function priceFlavor(flavor: Flavor, rates: Map<string, number | null>): number | null {
+  const address: Charge = [rates.get('PublicIP') ?? 0, 1];
+  if (flavor.gpu) {
+    return flavor.gpu_count ? hourlyPrice([rates.get(flavor.gpu), flavor.gpu_count], address) : null;
+  }
   return hourlyPrice(
     [rates.get('vCPU (cpu-only-flavors)'), flavor.cpu],
     [rates.get('RAM (cpu-only-flavors)'), flavor.ram],
     [rates.get('hypervisor-local-storage (cpu-only-flavors)'), flavor.disk + (flavor.ephemeral ?? 0)],
     address,
   );
-}
-
-export async function imageFor(api: HttpApi, offer: Offer): Promise<string> {
-  const groups = await api.call('GET', '/core/images', Images, { query: { region: offer.region ?? '' } });
-  const names = groups.images
-    .flatMap((group) => group.images)
-    .filter((image) => !image.flavor_restrictions?.has_flavor_restrictions)
-    .map((image) => image.name);
-  const pattern = offer.gpu
-    ? /^Ubuntu Server [\d.]+ LTS R\d+ CUDA [\d.]+( with Docker)?$/
-    : /^Ubuntu Server [\d.]+ LTS( \([\w ]+\))?$/;
-  return newestImage(names, pattern, offer);
 }

@@ -4,7 +4,7 @@
 set -eu
 umask 022
 
-# The lock is let go only once the record names this machine, so whoever takes it next can find and kill us.
+# Our hold on the lock ends only once the record names this machine, so whoever takes it next can find and kill us.
 read -r stat </proc/1/stat
 echo "started $stat" >&5
 exec 4>&-
@@ -39,4 +39,3 @@ until [ -s /run/sshd.pid ]; do
   sleep 0.004
 done
 : >/run/booted
-echo up >&5

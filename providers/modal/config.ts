@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { token } from '../fields';
+import { token } from '../kit/fields';
 import type { ProviderConfig } from '../provider';
 
 const name = (description: string) =>
@@ -30,4 +30,5 @@ export const Settings = z.strictObject({
   queue_seconds: z.int().min(1).default(600).describe('How long a sandbox may wait for a worker.'),
 });
 
-export type Config = ProviderConfig<z.infer<typeof Credentials>, z.infer<typeof Settings>>;
+export type Settings = z.infer<typeof Settings>;
+export type Config = ProviderConfig<z.infer<typeof Credentials>, Settings>;

@@ -1,8 +1,10 @@
 import type { ModalClient } from 'modal';
+import { DEADLINE_FILE } from '../../contract/backstop';
+import { cacheFor } from '../kit/sdk/cache';
+import { CALL_TIMEOUT_MS, waitAtMost } from '../kit/sdk/deadline';
 import { type Order, ProviderError } from '../provider';
-import { CALL_MS, cached, within } from '../sdk';
 import type { Api } from './api';
-import type { Config } from './config';
+import type { Settings } from './config';
 import { SIZES } from './offers';
 
 type CreateRequest = Parameters<ModalClient['cpClient']['sandboxCreate']>[0];
@@ -10,10 +12,12 @@ type CreateRequest = Parameters<ModalClient['cpClient']['sandboxCreate']>[0];
 export const LONGEST_LIFE_SECONDS = 86_400;
 export const SSH_PORT = 22;
 export const NAME_TAG = 'merv-sandboxes';
+/** The main process ends with this code at the backstop, which is no failure. */
+export const EXIT_AT_BACKSTOP = 86;
 const OPEN_NETWORK = 1;
-const IMAGE_MS = 3_600_000;
+const IMAGE_FRESH_MS = 3_600_000;
 
-const ADDITIONS = [
+const IMAGE_ADDITIONS = [
   'USER root',
   // The package makes host keys, which every sandbox of the image would share.
   'RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends ' +
@@ -22,41 +26,47 @@ const ADDITIONS = [
 ];
 
 /**
- * A sandbox ends with its main process, so sshd runs in a loop. A login would not get the image's paths by itself,
- * and the GPU's tools and libraries are found through them.
+ * Runs the boot script, which is its first argument, starts sshd, and waits for the backstop. A sandbox ends with its
+ * main process.
+ *
+ * sshd runs in a loop, so that it comes back when it is killed. With `&` in place of `setsid`, every job would inherit
+ * an ignored SIGINT. A login would not get the image's paths by itself, and the GPU's tools are found through them.
  */
-const MAIN = `sh -c "$1" || exit
+const MAIN_PROCESS = `sh -c "$1" || exit
 mkdir -p /run/sshd
-while :; do /usr/sbin/sshd -D -e -p ${SSH_PORT} -h /etc/ssh/ssh_host_ed25519_key -o PidFile=/run/sshd.pid \
--o UsePAM=no -o PermitRootLogin=prohibit-password -o PasswordAuthentication=no \
--o "SetEnv=\\"PATH=$PATH\\" \\"LD_LIBRARY_PATH=$LD_LIBRARY_PATH\\""; sleep 1; done`;
+setsid -f sh -c 'while :; do /usr/sbin/sshd -D -e -p ${SSH_PORT} -h /etc/ssh/ssh_host_ed25519_key \
+-o PidFile=/run/sshd.pid -o UsePAM=no -o PermitRootLogin=prohibit-password -o PasswordAuthentication=no \
+-o "SetEnv=\\"PATH=$PATH\\" \\"LD_LIBRARY_PATH=$LD_LIBRARY_PATH\\""; sleep 1; done'
+until [ "$(date +%s)" -ge "$(tail -n 1 ${DEADLINE_FILE})" ]; do sleep 2; done 2>/dev/null
+exit ${EXIT_AT_BACKSTOP}`;
 
 /** Gives a function that makes what a sandbox needs, and then gives the request for it. */
-export function launcher(api: Api, { settings }: Config): (order: Order) => Promise<CreateRequest> {
+export function openLauncher(api: Api, settings: Settings): (order: Order) => Promise<CreateRequest> {
   const openApp = () => api.read(({ apps }) => apps.fromName(settings.app, { createIfMissing: true }));
-  const built = cached(IMAGE_MS, async (tag: string) => {
+  const buildImage = cacheFor(IMAGE_FRESH_MS, async (tag) => {
     const app = await openApp();
-    return api.read(({ images }) => images.fromRegistry(tag).dockerfileCommands(ADDITIONS).build(app));
+    return api.read(({ images }) => images.fromRegistry(tag).dockerfileCommands(IMAGE_ADDITIONS).build(app));
   });
 
-  return async ({ ref, offer, bootScript, backstopAt }) => {
+  return async ({ ref, offer, image, bootScript, lifeEndsAt }) => {
     const size = SIZES.find(({ name }) => name === offer.instance_type);
     if (!size) throw new ProviderError('invalid', `There is no size named ${offer.instance_type}.`);
     const { appId } = await openApp();
     // A first build takes minutes. It goes on meanwhile, and a later try of the order finds it done.
-    const building = built(size.gpu ? settings.image : settings.cpu_image);
-    const { imageId } = await within(CALL_MS, building, 'The image is still being built.');
+    const building = buildImage(image ?? (size.gpu ? settings.image : settings.cpu_image));
+    const { imageId } = await waitAtMost(CALL_TIMEOUT_MS, building, 'The image is still being built.', 'preparing');
 
-    const seconds = backstopAt === null ? LONGEST_LIFE_SECONDS : Math.ceil((backstopAt - Date.now()) / 1000);
+    const seconds = lifeEndsAt === null ? LONGEST_LIFE_SECONDS : Math.ceil((lifeEndsAt - Date.now()) / 1000);
     if (seconds <= 0) throw new ProviderError('invalid', "The order's time is over.");
-    const [milliCpu, memoryMb] = [size.cores * 1000, size.gib * 1024];
+    const milliCpu = size.cores * 1000;
+    const memoryMb = size.memoryGib * 1024;
     return {
       appId,
       tags: [{ tagName: NAME_TAG, tagValue: ref.name }],
       definition: {
         name: ref.name,
         imageId,
-        entrypointArgs: ['/bin/sh', '-c', MAIN, 'merv', bootScript('root')],
+        entrypointArgs: ['/bin/sh', '-c', MAIN_PROCESS, 'merv', bootScript('root')],
         timeoutSecs: Math.min(seconds, LONGEST_LIFE_SECONDS),
         resources: {
           // Use above the request is billed too, so only a limit makes the price hold.
@@ -64,7 +74,7 @@ export function launcher(api: Api, { settings }: Config): (order: Order) => Prom
           milliCpuMax: milliCpu,
           memoryMb,
           memoryMbMax: memoryMb,
-          gpuConfig: { gpuType: size.gpu?.type, count: size.count },
+          gpuConfig: { gpuType: size.gpu?.type, count: size.gpuCount },
         },
         networkAccess: { networkAccessType: OPEN_NETWORK },
         openPorts: { ports: [{ port: SSH_PORT, unencrypted: true }] },

@@ -2,32 +2,36 @@ import { createPrivateKey } from 'node:crypto';
 import { isIP } from 'node:net';
 import { utils } from 'ssh2';
 import { z } from 'zod';
-import { messageOf } from '../../contract/errors';
-import { normalizePublicKey } from '../../machine/public-key';
-import { sshPort } from '../fields';
+import { errorMessage } from '../../contract/errors';
+import { normalizePublicKey } from '../../machine/ssh/public-key';
+import { sshPort } from '../kit/fields';
 
-const EXAMPLE = 'Send the whole text of the key file, from its BEGIN line to its END line.';
-const ENCRYPTED =
+const SEND_WHOLE_FILE = 'Send the whole text of the key file, from its BEGIN line to its END line.';
+const KEY_IS_ENCRYPTED =
   'this key is encrypted with a passphrase. Make one without for this service: `ssh-keygen -t ed25519 -N ""`.';
 
 /** Reads a private key, however it was pasted. No refusal repeats the input. */
 function normalizePrivateKey(input: string): string {
+  // Pasting turns line ends into spaces or into a written \n, so the lines are made anew below.
   const text = input.replace(/\\[rn]/g, ' ').replace(/\s+/g, ' ');
-  if (/BEGIN ENCRYPTED|Proc-Type: ?4, ?ENCRYPTED/.test(text)) throw new Error(ENCRYPTED);
+  if (/BEGIN ENCRYPTED|Proc-Type: ?4, ?ENCRYPTED/.test(text)) throw new Error(KEY_IS_ENCRYPTED);
   if (text.includes('PuTTY-User-Key-File')) throw new Error('this is a PuTTY key. Export it in OpenSSH format first.');
-  if (/(ssh|ecdsa)-[\w@.-]+ AAAA|BEGIN [\w ]*PUBLIC KEY/.test(text) && !text.includes('PRIVATE KEY')) {
+  const hasPublicKey = /(ssh|ecdsa)-[\w@.-]+ AAAA|BEGIN [\w ]*PUBLIC KEY/.test(text);
+  if (hasPublicKey && !text.includes('PRIVATE KEY')) {
     throw new Error('this is a public key. Send the file of the same name without .pub.');
   }
   const [, kind, body = ''] = /BEGIN ((?:\w+ )?PRIVATE KEY) ?-+([^-]*)-+ ?END/.exec(text) ?? [];
-  if (!kind) throw new Error(`this is not a whole private key. ${EXAMPLE}`);
+  if (!kind) throw new Error(`this is not a whole private key. ${SEND_WHOLE_FILE}`);
 
   const lines = body.replaceAll(' ', '').replace(/.{1,64}/g, '$&\n');
   const pem = `-----BEGIN ${kind}-----\n${lines}-----END ${kind}-----\n`;
   const key = kind === 'PRIVATE KEY' ? fromPkcs8(pem) : pem;
   const parsed = utils.parseKey(key);
-  if (parsed instanceof Error && /encrypted/i.test(parsed.message)) throw new Error(ENCRYPTED);
+  if (parsed instanceof Error && /encrypted/i.test(parsed.message)) throw new Error(KEY_IS_ENCRYPTED);
   if (parsed instanceof Error || !parsed?.isPrivateKey()) {
-    throw new Error(`this key is damaged, or is not an ed25519, ECDSA or RSA key as ssh-keygen writes it. ${EXAMPLE}`);
+    throw new Error(
+      `this key is damaged, or is not an ed25519, ECDSA or RSA key as ssh-keygen writes it. ${SEND_WHOLE_FILE}`,
+    );
   }
   return key;
 }
@@ -42,7 +46,8 @@ function fromPkcs8(pem: string): string {
   }
 }
 
-const pasted = (normalize: (input: string) => string, description: string) =>
+/** A text field that is stored as `normalize` gives it, and refused with whatever that throws. */
+const pastedKey = (normalize: (input: string) => string, description: string) =>
   z
     .string()
     .describe(description)
@@ -50,13 +55,13 @@ const pasted = (normalize: (input: string) => string, description: string) =>
       try {
         return normalize(input);
       } catch (error) {
-        context.addIssue({ code: 'custom', message: messageOf(error).replace(/^public_key: /, '') });
+        context.addIssue({ code: 'custom', message: errorMessage(error).replace(/^public_key: /, '') });
         return z.NEVER;
       }
     });
 
 export const Credentials = z.strictObject({
-  private_key: pasted(normalizePrivateKey, 'A private key with no passphrase that logs in to every host.'),
+  private_key: pastedKey(normalizePrivateKey, 'A private key with no passphrase that logs in to every host.'),
 });
 export type Credentials = z.infer<typeof Credentials>;
 
@@ -78,7 +83,7 @@ const Host = z.strictObject({
     .trim()
     .regex(/^\w[\w.@-]{0,63}$/, 'must be a login name')
     .describe('The account that leases use.'),
-  host_public_key: pasted(normalizePublicKey, "The text of the host's /etc/ssh/ssh_host_ed25519_key.pub."),
+  host_public_key: pastedKey(normalizePublicKey, "The text of the host's /etc/ssh/ssh_host_ed25519_key.pub."),
   price_usd_per_hour: z.number().min(0).default(0).describe('What it counts as costing.'),
 });
 export type Host = z.infer<typeof Host>;

@@ -1,22 +1,38 @@
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { messageOf } from '../../contract/errors';
-import { Connection, HostKeyChanged, LoginRefused, run } from '../../machine/connection';
-import { words } from '../../machine/shell';
+import { errorMessage } from '../../contract/errors';
+import { quoteWords } from '../../machine/shell';
+import { Connection, HostKeyChanged, LoginRefused, runCommand } from '../../machine/ssh/connection';
 import { ProviderError } from '../provider';
 import type { Host } from './config';
 
-const SCRIPT_MS = 40_000;
+const SCRIPT_TIMEOUT_MS = 40_000;
+const MOST_OUTPUT_BYTES = 64 * 1024;
+const PEBIBYTE_IN_KIB = 2 ** 40;
 
 /** Nothing was sent to the host. */
 export class NotReached extends ProviderError {}
 
-/** The values that `host.sh` printed under a name. */
-export type Answer = (name: string) => string[];
+/** What `host.sh` printed: lines of a name and a value. */
+export class HostReport {
+  private readonly lines: string[];
+
+  constructor(output: string) {
+    this.lines = output.split('\n');
+  }
+
+  all(name: string): string[] {
+    return this.lines.filter((line) => line.startsWith(`${name} `)).map((line) => line.slice(name.length + 1));
+  }
+
+  first(name: string): string | undefined {
+    return this.all(name)[0];
+  }
+}
 
 /** Runs `host.sh` as the owner, on a host that showed its pinned key. */
-export async function ask(host: Host, privateKey: string, args: string[]): Promise<Answer> {
+export async function runHostScript(host: Host, privateKey: string, args: string[]): Promise<HostReport> {
   const login = { ...host, privateKey, hostKeys: [host.host_public_key] };
   const connection = await Connection.open(login).catch((error: unknown) => {
     if (error instanceof LoginRefused) {
@@ -25,25 +41,28 @@ export async function ask(host: Host, privateKey: string, args: string[]): Promi
     if (error instanceof HostKeyChanged) {
       throw new NotReached('denied', `${host.name} does not match its host_public_key. ${error.message}`);
     }
-    throw new NotReached('unavailable', `${host.name} cannot be reached. ${messageOf(error)}`);
+    throw new NotReached('unavailable', `${host.name} cannot be reached. ${errorMessage(error)}`);
   });
   try {
-    // The braces keep half of it from running.
+    // A shell reads the braces to their end before it runs them, so a script that is cut short does nothing.
     const stdin = `{\n${readFileSync(join(__dirname, 'host.sh'), 'utf8')}} </dev/null`;
-    const options = { stdin, timeoutMs: SCRIPT_MS, maxBytes: 1 << 16 };
-    const { code, stdout, stderr } = await run(connection, `exec sh -s ${words(args)}`, options);
+    const options = { stdin, timeoutMs: SCRIPT_TIMEOUT_MS, maxBytes: MOST_OUTPUT_BYTES };
+    const { code, stdout, stderr } = await runCommand(connection, `exec sh -s ${quoteWords(args)}`, options);
     if (code !== 0) throw new Error(stderr.slice(-250) || `exit ${code}`);
-    const lines = stdout.toString().split('\n');
-    return (name) => lines.filter((line) => line.startsWith(`${name} `)).map((line) => line.slice(name.length + 1));
+    return new HostReport(stdout.toString());
   } catch (error) {
-    throw new ProviderError('unavailable', `${host.name}: ${messageOf(error)}`);
+    throw new ProviderError('unavailable', `${host.name}: ${errorMessage(error)}`);
   } finally {
     connection.close();
   }
 }
 
-/** A lease's name, and the number that marks its processes: in KiB, at least a pebibyte. */
+/**
+ * A lease's name, and the number that marks its processes. The mark is a memory limit in KiB, made from the name, and
+ * far too high to limit anything.
+ */
 export function leaseArguments(name: string): string[] {
   if (!/^merv-[a-z0-9-]+$/.test(name)) throw new ProviderError('invalid', `"${name}" is not a machine's name.`);
-  return [name, String(2 ** 40 + createHash('sha256').update(name).digest().readUIntBE(0, 6))];
+  const hashOfName = createHash('sha256').update(name).digest().readUIntBE(0, 6);
+  return [name, String(PEBIBYTE_IN_KIB + hashOfName)];
 }
