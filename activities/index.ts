@@ -1,18 +1,27 @@
 import { Context } from '@temporalio/activity';
 import type { Outcome } from '../contract/job';
-import type { Dependencies } from './context';
-import { copyActivities } from './copy';
-import { jobActivities } from './jobs';
-import { ledgerActivities } from './ledger';
-import { machineActivities } from './machines';
-import { searchActivities } from './search';
-import { sweepActivities } from './sweep';
-import { unattendedActivities } from './unattended';
-import { watchActivities } from './watch';
+import { backstopActivities } from './cloud/backstop';
+import { bootActivities } from './cloud/boot';
+import { deleteActivities } from './cloud/delete';
+import { orderActivities } from './cloud/order';
+import { searchActivities } from './cloud/search';
+import type { Dependencies } from './dependencies';
+import { jobActivities } from './job/commands';
+import { closeWorkActivities } from './lease/close-work';
+import { holdActivities } from './lease/hold';
+import { recordActivities } from './lease/record';
+import { stopWorkActivities } from './lease/stop-work';
+import { workActivities } from './lease/work';
+import { expiryActivities } from './reconcile/expire';
+import { heartbeatActivities } from './reconcile/heartbeat';
+import { resumeActivities } from './reconcile/resume';
+import { strayActivities } from './reconcile/strays';
+import { copyActivities } from './save/copy';
+import { taskActivities } from './task';
+import { reportToTask } from './task/turnover';
 import { announceJob, webhookActivities } from './webhooks';
-import { windDownActivities } from './wind-down';
 
-/** They take ids, and read secrets and commands from the store, so that none of those enters a history. */
+/** Activities take ids, and read secrets and commands from the store, so that none of those enters a history. */
 export function createActivities(deps: Dependencies) {
   const { launchJob, settleJob, cancelJob, askCancel } = jobActivities(deps);
   /** Inside the activity that reports the end, so that a crash between the two repeats both. */
@@ -21,23 +30,32 @@ export function createActivities(deps: Dependencies) {
     async (id: string): Promise<Result> => {
       const outcome = await step(id);
       const job = outcome && (await deps.store.jobs.find(id));
-      if (job) await announceJob(deps, job);
+      if (job) await Promise.all([announceJob(deps, job), reportToTask(deps, job)]);
       return outcome;
     };
-  return heartbeating({
-    ...ledgerActivities(deps),
-    ...machineActivities(deps),
+  return withHeartbeats({
+    ...recordActivities(deps),
+    ...orderActivities(deps),
+    ...bootActivities(deps),
+    ...backstopActivities(deps),
+    ...deleteActivities(deps),
     ...searchActivities(deps),
     launchJob: announcing(launchJob),
     settleJob: announcing(settleJob),
     cancelJob: announcing(cancelJob),
     copyFile: announcing(copyActivities(deps).copyFile),
     askCancel,
-    ...unattendedActivities(deps),
+    ...workActivities(deps),
     ...webhookActivities(deps),
-    ...watchActivities(deps),
-    ...windDownActivities(deps),
-    ...sweepActivities(deps),
+    requestWatch: (uid: string): Promise<void> => deps.store.watches.request(uid),
+    ...stopWorkActivities(deps),
+    ...holdActivities(deps),
+    ...closeWorkActivities(deps),
+    ...resumeActivities(deps),
+    ...strayActivities(deps),
+    ...expiryActivities(deps),
+    ...taskActivities(deps),
+    ...heartbeatActivities(deps),
   });
 }
 
@@ -46,7 +64,7 @@ export type Activities = ReturnType<typeof createActivities>;
 type Activity = (...args: never[]) => Promise<unknown>;
 
 /** A heartbeat here says only that the worker lives: each network call has a deadline of its own. */
-function heartbeating<T extends Record<string, Activity>>(activities: T): T {
+function withHeartbeats<T extends Record<string, Activity>>(activities: T): T {
   const wrap =
     (activity: Activity): Activity =>
     async (...args) => {

@@ -6,6 +6,7 @@ import {
   makeGrpcRetryInterceptor,
 } from '@temporalio/client';
 import { loadClientConnectConfig } from '@temporalio/envconfig';
+import { isLoopback } from '../contract/proxy';
 
 export interface TemporalTarget {
   connectionOptions: Pick<ConnectionOptions, 'address' | 'apiKey'> &
@@ -26,7 +27,7 @@ export function temporalFromEnv(): TemporalTarget {
 export const isClosing = ({ details }: { details: string }): boolean => details.includes('workflow is closing');
 
 /** The SDK backs off for seconds from any busy workflow, but a lease takes only milliseconds to continue as new. */
-function retries(): ReturnType<typeof makeGrpcRetryInterceptor> {
+function retryInterceptor(): ReturnType<typeof makeGrpcRetryInterceptor> {
   const usual = defaultGrpcRetryOptions();
   const soon = defaultGrpcRetryOptions({ initialIntervalMs: () => 40 });
   return makeGrpcRetryInterceptor({
@@ -37,13 +38,18 @@ function retries(): ReturnType<typeof makeGrpcRetryInterceptor> {
 
 /** Connects at its first call, so that a process can start before Temporal does. */
 export function temporalClient({ connectionOptions, namespace }: TemporalTarget): Client {
-  // gRPC's own pause between reconnections grows to two minutes.
-  const channelArgs = { 'grpc.initial_reconnect_backoff_ms': 200, 'grpc.max_reconnect_backoff_ms': 1000 };
+  const channelArgs = {
+    // gRPC's own pause between reconnections grows to two minutes.
+    'grpc.initial_reconnect_backoff_ms': 200,
+    'grpc.max_reconnect_backoff_ms': 1000,
+    // gRPC follows `http_proxy` even to this computer.
+    'grpc.enable_http_proxy': isLoopback(connectionOptions.address ?? 'localhost') ? 0 : 1,
+  };
   return new Client({
     connection: Connection.lazy({
       ...(connectionOptions as ConnectionOptions),
       channelArgs,
-      interceptors: [retries()],
+      interceptors: [retryInterceptor()],
     }),
     namespace,
   });

@@ -11,23 +11,24 @@ const REFUSED = [3, 7, 12];
 export async function registerSearchAttributes(client: Client): Promise<boolean> {
   const { namespace } = client.options;
   const attributes = Object.values(SEARCH_ATTRIBUTES);
-  const refused = (error: unknown): boolean => {
+  const falseIfRefused = (error: unknown): boolean => {
     const grpc = isGrpcServiceError(error) ? error : (error as Error).cause;
     if (isGrpcServiceError(grpc) && REFUSED.includes(grpc.code)) return false;
     throw error;
   };
-  const usable = (): Promise<boolean> =>
-    client.workflow.count(attributes.map(({ name }) => `${name} = "-"`).join(' AND ')).then(() => true, refused);
-  if (await usable()) return true;
+  const areUsable = (): Promise<boolean> =>
+    client.workflow.count(attributes.map(({ name }) => `${name} = "-"`).join(' AND ')).then(() => true, falseIfRefused);
+  if (await areUsable()) return true;
 
   const searchAttributes = Object.fromEntries(attributes.map(({ name, type }) => [name, INDEXED_AS[type]]));
   const { operatorService } = client.connection as Connection;
   await operatorService.addSearchAttributes({ namespace, searchAttributes }).catch(() => {});
-  return usable();
+  return areUsable();
 }
 
 export const sweepScheduleId = (taskQueue: string): string => `${taskQueue}-sweep`;
 
+/** Makes the Schedule that runs the sweep, or brings its period up to date. */
 export async function registerSweep(client: Client, { taskQueue, sweepSeconds }: Settings): Promise<void> {
   const scheduleId = sweepScheduleId(taskQueue);
   const spec = { intervals: [{ every: sweepSeconds * 1000 }] };
