@@ -4,14 +4,16 @@ import { Hono } from 'hono';
 import { bodyLimit } from 'hono/body-limit';
 import { HTTP_STATUS, Refusal } from '../../contract/errors';
 import { LIMITS } from '../../contract/limits';
-import { isAdminKey } from '../auth';
+import { noteOperatorAction } from '../../operations/projects/audit';
 import { asRefusal } from '../dispatch';
+import { isAdminKey } from '../dispatch/auth';
 import type { Services } from '../services';
-import { type Ctx, done, type Env, formOf } from './context';
-import { isRead, ownSiteOnly, rootOf, strictHeaders } from './guards';
-import { page } from './layout';
+import { type ConsoleContext, type Env, formReply, readForm } from './context';
+import { consoleRoot, isRead, refuseOtherSites, strictHeaders } from './guards';
+import { renderPage } from './layout';
 import { activityRoutes } from './pages/activity';
 import { computeRoutes } from './pages/compute';
+import { logRoutes } from './pages/logs';
 import { machineRoutes } from './pages/machine';
 import { machinesRoutes } from './pages/machines';
 import { projectRoutes } from './pages/project';
@@ -19,11 +21,22 @@ import { projectsRoutes } from './pages/projects';
 import { secretRoutes } from './pages/secrets';
 import { signInPage } from './pages/sign-in';
 import { spendRoutes } from './pages/spend';
+import { storageRoutes } from './pages/storage';
+import { storedFileRoutes } from './pages/stored-file';
+import { taskRoutes } from './pages/task';
+import { tasksRoutes } from './pages/tasks';
+import { trialRoutes } from './pages/trial';
 import { Sessions } from './session';
 
 const PAGES = [
   machinesRoutes,
   machineRoutes,
+  logRoutes,
+  tasksRoutes,
+  taskRoutes,
+  trialRoutes,
+  storageRoutes,
+  storedFileRoutes,
   spendRoutes,
   projectsRoutes,
   projectRoutes,
@@ -45,14 +58,14 @@ export function consoleRoutes(services: Services): Hono {
   const { settings, log } = services;
   const sessions = new Sessions(services);
   const app = new Hono<Env>();
-  app.onError((error, c) => refuse(c, asRefusal(services, error)));
+  app.onError((error, c) => answerRefusal(c, asRefusal(services, error)));
 
-  app.use(strictHeaders, ownSiteOnly(settings), bodyLimit({ maxSize: LIMITS.bodyBytes, onError: tooLarge }));
-  app.use((c, next) => {
+  app.use(strictHeaders, refuseOtherSites(settings), bodyLimit({ maxSize: LIMITS.bodyBytes, onError: tooLarge }));
+  app.use(async (c, next) => {
     c.set('services', services);
-    c.set('root', rootOf(c, settings));
-    c.set('session', sessions.find(c));
-    return next();
+    c.set('root', consoleRoot(c, settings));
+    c.set('session', await sessions.find(c));
+    await next();
   });
 
   for (const [name, type] of Object.entries(ASSETS)) {
@@ -60,29 +73,32 @@ export function consoleRoutes(services: Services): Hono {
     app.get(`/assets/${name}`, (c) => c.body(text, 200, { 'content-type': `${type}; charset=utf-8` }));
   }
   app.post('/sign-in', async (c) => {
-    const key = (await formOf(c)).key?.trim() ?? '';
+    const key = (await readForm(c)).key?.trim() ?? '';
     const ok = isAdminKey(services, key);
     log[ok ? 'info' : 'warn']({ ok }, 'console sign-in');
     if (!ok) {
       const why = key.startsWith('mk_') ? "That is an agent's key. Use the admin key." : 'That is not the admin key.';
       throw new Refusal('unauthenticated', why);
     }
-    sessions.start(c, c.var.root);
-    return done(c, {});
+    await sessions.start(c, c.var.root);
+    noteOperatorAction(services, { tool: 'console.sign_in' });
+    return formReply(c, {});
   });
 
+  // Every route from here on needs a session.
   app.use(async (c, next) => {
     const { session } = c.var;
-    // The form stands in for the page that was asked for, so no address to return to is ever trusted.
+    // The sign-in form is shown at the URL that was asked for, so there is no return address to be forged.
     if (!session && isRead(c)) return signInPage(c);
     if (!session) throw new Refusal('unauthenticated', 'You were signed out. Reload the page to sign in.');
-    if (!isRead(c) && !sessions.hasToken(c, session))
+    if (!isRead(c) && !sessions.hasCsrfToken(c, session))
       throw new Refusal('forbidden', 'This page is out of date. Reload it, and try again.');
     await next();
   });
-  app.post('/sign-out', (c) => {
-    if (c.var.session) sessions.end(c, c.var.root, c.var.session);
-    return done(c, { location: 'machines' });
+  app.post('/sign-out', async (c) => {
+    if (c.var.session) await sessions.end(c, c.var.root, c.var.session);
+    noteOperatorAction(services, { tool: 'console.sign_out' });
+    return formReply(c, { location: 'machines' });
   });
   app.get('/settings', (c) => c.redirect(`${c.var.root}/settings/compute`));
   for (const routes of PAGES) app.route('/', routes);
@@ -91,17 +107,18 @@ export function consoleRoutes(services: Services): Hono {
     throw new Refusal('not_found', 'There is no such page.');
   });
 
-  return new Hono().get('/', (c) => c.redirect(rootOf(c, settings))).route('/console', app);
+  return new Hono().get('/', (c) => c.redirect(consoleRoot(c, settings))).route('/console', app);
 }
 
 function tooLarge(): never {
   throw new Refusal('too_large', `A form may have at most ${LIMITS.bodyBytes} bytes.`);
 }
 
-function refuse(c: Ctx, refusal: Refusal): Response | Promise<Response> {
+function answerRefusal(c: ConsoleContext, refusal: Refusal): Response | Promise<Response> {
   c.status(HTTP_STATUS[refusal.code]);
-  if (!c.req.header('accept')?.includes('text/html')) return c.json({ error: refusal });
+  const wantsPage = c.req.header('accept')?.includes('text/html');
+  if (!wantsPage) return c.json({ error: refusal });
   if (!c.var.session) return c.text(refusal.message);
   const title = refusal.code === 'not_found' ? 'Nothing here' : 'That did not work';
-  return page(c, { title, lead: refusal.message }, null);
+  return renderPage(c, { title, lead: refusal.message }, null);
 }

@@ -1,18 +1,20 @@
 import { raw } from 'hono/html';
 import type { Child, FC, PropsWithChildren } from 'hono/jsx';
-import type { Ctx, Project } from './context';
+import type { ConsoleContext, Project } from './context';
 
-/** Each with its icon, as a path on a grid of 24. */
+/** The sections of the side bar. Each icon is an SVG path on a grid of 24 by 24. */
 const SECTIONS = [
   { path: 'machines', label: 'Machines', icon: 'M4 4h16v6H4zM4 14h16v6H4zM8 7h.01M8 17h.01' },
+  { path: 'tasks', label: 'Tasks', icon: 'M4 6l2 2 3-4M4 16l2 2 3-4M13 7h7M13 17h7' },
+  { path: 'storage', label: 'Storage', icon: 'M3 4h18v5H3zM5 9v11h14V9M10 13h4' },
   { path: 'spend', label: 'Spend', icon: 'M4 20h16M7 16v-5M12 16V5M17 16V8' },
   { path: 'projects', label: 'Projects', icon: 'M3 5h7l2 3h9v11H3z' },
   { path: 'activity', label: 'Activity', icon: 'M3 12h4l3-7 4 14 3-7h4' },
   { path: 'settings/compute', label: 'Settings', icon: 'M4 7h9M17 7h3M4 17h3M11 17h9M13 4h4v6h-4zM7 14h4v6H7z' },
 ] as const;
 
-/** Every address in a page is relative to `base`. */
-export const Document: FC<PropsWithChildren<{ c: Ctx; title: string }>> = ({ c, title, children }) => (
+/** Links in a page are relative to its `<base>`, so they work under whatever path a proxy serves the console. */
+export const Document: FC<PropsWithChildren<{ c: ConsoleContext; title: string }>> = ({ c, title, children }) => (
   <>
     {raw('<!doctype html>')}
     <html lang="en">
@@ -79,17 +81,19 @@ const Dialogs: FC = () => (
 interface PageProps {
   title: string;
   section?: (typeof SECTIONS)[number]['path'];
-  /** The way back up. */
+  /** The link back to the page above this one. */
   parent?: { label: string; href: string };
+  /** The line under the title. */
   lead?: Child;
+  /** The buttons beside the title. */
   aside?: Child;
-  /** The other sections then open on it too. */
+  /** The project that the page is about. The side bar's links then open the other sections on it too. */
   project?: Pick<Project, 'project_id'>;
   /** The page refreshes its live parts by itself. */
   polls?: boolean;
 }
 
-export function page(c: Ctx, props: PageProps, content: Child): Response | Promise<Response> {
+export function renderPage(c: ConsoleContext, props: PageProps, content: Child): Response | Promise<Response> {
   const { title, section, parent, lead, aside, project, polls } = props;
   const query = project ? `?project=${project.project_id}` : '';
   return c.html(

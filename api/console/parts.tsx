@@ -1,8 +1,9 @@
 import type { Child, FC, PropsWithChildren } from 'hono/jsx';
-import type { Project } from './context';
-import { moment, relative, UNKNOWN } from './format';
+import type { FormValues, Project } from './context';
+import { SHOWN_FIELD } from './edits';
+import { formatTime, relativeTime, UNKNOWN } from './format';
 
-/** The pieces that pages are made of. `assets/console.js` gives life to their `data-` attributes. */
+// The components that pages are made of. The scripts in assets/ act on their `data-` attributes.
 
 export type Tone = 'good' | 'busy' | 'warn' | 'bad' | 'quiet';
 
@@ -33,10 +34,10 @@ export const Card: FC<PropsWithChildren<CardProps>> = ({ id, title, note, aside,
   </section>
 );
 
-export const Stats: FC<{ items: { label: string; value: Child; note?: Child }[] }> = ({ items }) => (
+export const Stats: FC<{ items: { label: string; value: Child; note?: Child; tone?: Tone }[] }> = ({ items }) => (
   <dl id="stats" class="stats" data-live="">
-    {items.map(({ label, value, note }) => (
-      <div>
+    {items.map(({ label, value, note, tone }) => (
+      <div class={tone}>
         <dt>{label}</dt>
         <dd class="figure">{value}</dd>
         <dd class="note">{note}</dd>
@@ -49,7 +50,10 @@ export const Empty: FC<PropsWithChildren> = ({ children }) => <p class="empty">{
 
 export interface Column<Row> {
   title: string;
-  kind?: 'number' | 'actions';
+  /** `prose` holds sentences, and so has a line to itself on a narrow screen. */
+  kind?: 'number' | 'actions' | 'prose';
+  /** The link that sorts by this column, and the order if the table is sorted by it now. */
+  sort?: { href: string; order?: 'ascending' | 'descending' };
   cell(row: Row): Child;
 }
 
@@ -60,9 +64,13 @@ export function Table<Row>({ rows, columns, empty }: { rows: Row[]; columns: Col
     <table>
       <thead>
         <tr>
-          {columns.map(({ title, kind }) => (
-            <th scope="col" class={kind}>
-              <span class={kind === 'actions' ? 'unseen' : undefined}>{title}</span>
+          {columns.map(({ title, kind, sort }) => (
+            <th scope="col" class={kind} aria-sort={sort?.order}>
+              {sort ? (
+                <a href={sort.href}>{title}</a>
+              ) : (
+                <span class={kind === 'actions' ? 'unseen' : undefined}>{title}</span>
+              )}
             </th>
           ))}
         </tr>
@@ -82,10 +90,11 @@ export function Table<Row>({ rows, columns, empty }: { rows: Row[]; columns: Col
   );
 }
 
-export const Two: FC<PropsWithChildren<{ under: Child }>> = ({ children, under }) => (
+/** Content with a smaller line under it. */
+export const WithNote: FC<PropsWithChildren<{ note: Child }>> = ({ children, note }) => (
   <>
     <div>{children}</div>
-    <div class="note">{under}</div>
+    <div class="note">{note}</div>
   </>
 );
 
@@ -93,8 +102,8 @@ export const When: FC<{ at: string | number | null }> = ({ at }) => {
   if (at === null) return <>{UNKNOWN}</>;
   const time = new Date(at);
   return (
-    <time datetime={time.toISOString()} title={moment(+time, 'medium')}>
-      {relative(+time)}
+    <time datetime={time.toISOString()} title={formatTime(time.getTime(), 'medium')}>
+      {relativeTime(time.getTime())}
     </time>
   );
 };
@@ -113,8 +122,16 @@ export const Facts: FC<{ items: [string, Child][] }> = ({ items }) => (
   </dl>
 );
 
-export const Form: FC<PropsWithChildren<{ to: string; inline?: boolean }>> = ({ to, inline, children }) => (
+interface FormProps {
+  to: string;
+  inline?: boolean;
+  /** The stored values that the form shows. `readEdits` needs them. */
+  shown?: FormValues;
+}
+
+export const Form: FC<PropsWithChildren<FormProps>> = ({ to, inline, shown, children }) => (
   <form method="post" action={to} class={inline ? 'form inline' : 'form'}>
+    {shown && <input type="hidden" name={SHOWN_FIELD} value={JSON.stringify(shown)} autocomplete="off" />}
     {children}
     <p class="problem" role="alert" />
   </form>
@@ -123,12 +140,17 @@ export const Form: FC<PropsWithChildren<{ to: string; inline?: boolean }>> = ({ 
 interface ActionProps {
   to: string;
   label: string;
-  /** What it acts on, for those who cannot see its row. */
+  /** What it acts on. Screen readers and the confirmation dialog name it after the label. */
   of: string;
   values?: Record<string, string>;
   /** The consequence, which must be accepted first. */
   confirm?: string;
   primary?: boolean;
+}
+
+function buttonClass({ confirm, primary }: Pick<ActionProps, 'confirm' | 'primary'>): string | undefined {
+  if (confirm) return 'danger';
+  return primary ? 'primary' : undefined;
 }
 
 /** A change that takes one button. */
@@ -137,7 +159,7 @@ export const Action: FC<ActionProps> = ({ to, label, of, values = {}, confirm, p
     {Object.entries(values).map(([name, value]) => (
       <input type="hidden" name={name} value={value} />
     ))}
-    <button type="submit" class={confirm ? 'danger' : primary ? 'primary' : undefined} aria-label={`${label} ${of}`}>
+    <button type="submit" class={buttonClass({ confirm, primary })} aria-label={`${label} ${of}`}>
       {label}
     </button>
   </form>
@@ -187,7 +209,8 @@ export const Field: FC<FieldProps> = ({ name, label, value, placeholder, help, k
 
 export const Check: FC<{ name: string; label: string; help: string; on: boolean }> = ({ name, label, help, on }) => (
   <label class="check">
-    <input type="checkbox" name={name} checked={on} />
+    {/* After Back a browser would otherwise restore the box's old state, which would pass for an edit. */}
+    <input type="checkbox" name={name} checked={on} autocomplete="off" />
     <span>
       {label}
       <span class="note">{help}</span>
@@ -206,12 +229,12 @@ export const Submit: FC<PropsWithChildren> = ({ children }) => (
 export const ProjectPicker: FC<{ to: string; project: Project; projects: Project[] }> = ({ to, project, projects }) => (
   <details class="menu">
     <summary>
-      <span class="note">Project</span> <b>{project.name}</b>
+      <span class="note">Project</span> <b>{project.label}</b>
     </summary>
     <nav aria-label="Project">
-      {projects.map(({ project_id, name }) => (
+      {projects.map(({ project_id, label }) => (
         <a href={`${to}?project=${project_id}`} aria-current={project_id === project.project_id ? 'true' : undefined}>
-          {name}
+          {label}
         </a>
       ))}
     </nav>

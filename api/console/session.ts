@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { Context } from 'hono';
-import { deleteCookie, getCookie, setCookie } from 'hono/cookie';
+import { deleteCookie, getSignedCookie, setSignedCookie } from 'hono/cookie';
 import type { Services } from '../services';
 
 const SESSION_SECONDS = 12 * 3600;
@@ -12,21 +12,21 @@ export interface Session {
   csrf: string;
 }
 
-/** Signed cookies, which any gateway can check. They hold no key, and a new admin key ends them all. */
+/** Signed cookies, which any gateway can check. The cookies hold no key, and a new admin key ends them all. */
 export class Sessions {
   /** Browsers share cookies among ports, so each deployment has a name of its own. */
-  private readonly cookie: string;
-  private readonly ended = new Map<string, number>();
+  private readonly cookieName: string;
+  private readonly cookieSecret: string;
 
   constructor(private readonly services: Pick<Services, 'store' | 'settings'>) {
-    this.cookie = `merv_console_${services.store.sealer.sign('console cookie').slice(0, 8)}`;
+    const { store, settings } = services;
+    this.cookieName = `merv_console_${store.sealer.sign('console cookie').slice(0, 8)}`;
+    this.cookieSecret = store.sealer.sign('console session', settings.adminKey);
   }
 
-  start(c: Context, path: string): void {
-    const { store, settings } = this.services;
-    const [id, until] = [randomUUID(), String(Date.now() + SESSION_SECONDS * 1000)];
-    const signature = store.sealer.sign('console session', id, until, settings.adminKey);
-    setCookie(c, this.cookie, `${id}.${until}.${signature}`, {
+  async start(c: Context, path: string): Promise<void> {
+    const until = Date.now() + SESSION_SECONDS * 1000;
+    await setSignedCookie(c, this.cookieName, `${randomUUID()}.${until}`, this.cookieSecret, {
       path,
       httpOnly: true,
       sameSite: 'Strict',
@@ -35,21 +35,21 @@ export class Sessions {
     });
   }
 
-  find(c: Context): Session | undefined {
-    const { store, settings } = this.services;
-    const [id = '', until = '', signature = ''] = getCookie(c, this.cookie)?.split('.') ?? [];
-    if (!store.sealer.verify(signature, 'console session', id, until, settings.adminKey)) return undefined;
-    if (Number(until) < Date.now() || this.ended.has(id)) return undefined;
+  async find(c: Context): Promise<Session | undefined> {
+    const { store } = this.services;
+    const value = await getSignedCookie(c, this.cookieSecret, this.cookieName);
+    if (!value) return undefined;
+    const [id = '', until] = value.split('.');
+    if (Number(until) < Date.now() || (await store.signOuts.has(id))) return undefined;
     return { id, until: Number(until), csrf: store.sealer.sign('console csrf', id) };
   }
 
-  hasToken(c: Context, { id }: Session): boolean {
+  hasCsrfToken(c: Context, { id }: Session): boolean {
     return this.services.store.sealer.verify(c.req.header('x-csrf-token') ?? '', 'console csrf', id);
   }
 
-  end(c: Context, path: string, session: Session): void {
-    for (const [id, until] of this.ended) if (until < Date.now()) this.ended.delete(id);
-    this.ended.set(session.id, session.until);
-    deleteCookie(c, this.cookie, { path });
+  async end(c: Context, path: string, session: Session): Promise<void> {
+    await this.services.store.signOuts.add(session.id, session.until);
+    deleteCookie(c, this.cookieName, { path });
   }
 }

@@ -1,9 +1,10 @@
 import { z } from 'zod';
+import { Change } from '../../contract/change';
 import { iso } from '../../contract/time';
-import { serviceTool } from '../tool';
+import { serviceTool } from '../dispatch/tool';
 import { id, nextPage, paging } from './fields';
 
-const known = z.string().nullable();
+const textOrNull = z.string().nullable();
 
 export const auditList = serviceTool({
   name: 'audit.list',
@@ -18,16 +19,20 @@ export const auditList = serviceTool({
         caller: z.string().describe('A key_id, or admin.'),
         tool: z.string(),
         outcome: z.string().describe('ok, or the error code.'),
-        project_id: known,
-        sandbox_uid: known,
-        job_id: known,
-        subject: known.describe('The provider, key, secret, file or experiment that it named.'),
+        project_id: textOrNull,
+        sandbox_uid: textOrNull,
+        job_id: textOrNull,
+        subject: textOrNull.describe('The provider, key, secret, file or experiment that it named.'),
+        changes: z.array(Change).describe('Old and new settings. Of a secret, only that it was set or removed.'),
       }),
     ),
     next_page: nextPage,
   }),
-  async run({ project_id, ...page }, { store }) {
-    const { items, next_page } = await store.audit.list(project_id, page);
-    return { entries: items.map((entry) => ({ ...entry, at: iso(entry.at) })), next_page };
+  async run(input, { operations }) {
+    const { items, next_page } = await operations.listAuditEntries(input);
+    return {
+      entries: items.map((entry) => ({ ...entry, at: iso(entry.at), changes: JSON.parse(entry.changes ?? '[]') })),
+      next_page,
+    };
   },
 });

@@ -1,29 +1,40 @@
 import { z } from 'zod';
-import { invalid, Refusal } from '../../contract/errors';
-import { isCopy, isOpen, Job, JobState, Output, Stream } from '../../contract/job';
+import { invalid } from '../../contract/errors';
+import { isOpen, Job, JobState, Output, Stream } from '../../contract/job';
 import { LIMITS } from '../../contract/limits';
-import type { JobRow, JobScope } from '../../store/jobs';
-import { cancelSignal } from '../../workflows/messages';
-import { machineOf, type Target } from '../target';
-import { agentTool, type Context } from '../tool';
-import { cursorOf, followJob, jobHint, jobOf } from '../views/job';
-import type { Range } from '../views/log-page';
-import { DEFAULT_PAGE_BYTES, readOutput, transcriptOf } from '../views/output';
-import { advice, id, nextPage, paging, target, waitSeconds } from './fields';
+import type { ReadJobRequest } from '../../operations/jobs/read';
+import { agentTool } from '../dispatch/tool';
+import { followJob, jobHint, toJobReply } from '../views/job';
+import { machineAdvice } from '../views/machine-advice';
+import { EMPTY_TERMINAL, TerminalReply, toTerminalReply, transcriptRange } from '../views/terminal';
+import { advise } from './advise';
+import { byteCount, byteRange, DEFAULT_LOG_BYTES, id, nextPage, paging, target, waitSeconds } from './fields';
 
 /** Most jobs die of SIGTERM at once, so a cancel can usually answer with the end. */
 const CANCEL_WAIT_SECONDS = 3;
 
-const bytes = (least: number) =>
-  z
-    .int()
-    .min(least)
-    .transform((count) => Math.min(count, LIMITS.logPageBytes));
+const DEFAULT_GATHER_SECONDS = 3;
 
-function rangeOf({ tail, offset, limit }: { tail?: number; offset?: number; limit?: number }): Range {
-  if (offset === undefined) return { tail: tail ?? limit ?? DEFAULT_PAGE_BYTES };
-  if (tail !== undefined) throw invalid('tail', 'give either it or offset.');
-  return { offset, limit: limit ?? DEFAULT_PAGE_BYTES };
+interface LogFields {
+  stream?: Stream;
+  tail?: number;
+  offset?: number;
+  limit?: number;
+}
+
+/** Any one of the fields asks for a log: by default, the end of stdout. */
+function toLogRequest({ stream, tail, offset, limit }: LogFields): ReadJobRequest['log'] {
+  if ([stream, tail, offset, limit].every((field) => field === undefined)) return undefined;
+  if (offset !== undefined && tail !== undefined) throw invalid('tail', 'give either it or offset.');
+  const length = tail ?? limit ?? DEFAULT_LOG_BYTES;
+  return { stream: stream ?? 'stdout', range: offset === undefined ? { tail: length } : { offset, limit: length } };
+}
+
+/** The fields that go on reading the same log where `page` ended. */
+function nextLogFields({ tail, offset, limit }: LogFields, page: Output | undefined): LogFields {
+  if (!page) return {};
+  const { stream, end } = page;
+  return offset === undefined ? { stream, tail } : { stream, offset: Math.max(offset, end), limit };
 }
 
 export const job = agentTool({
@@ -36,82 +47,41 @@ export const job = agentTool({
     wait_seconds: waitSeconds,
     cancel: z.boolean().default(false),
     stream: Stream.optional(),
-    tail: bytes(0).optional(),
-    offset: z.int().min(0).optional(),
-    limit: bytes(1).optional(),
+    ...byteRange,
+    gather_seconds: z.number().min(0).optional().describe('How long new output is gathered (3).'),
   },
-  output: Job.extend({ output: Output.optional(), ...advice }),
+  output: Job.extend({ output: Output.optional(), ...machineAdvice }),
   changes: ({ cancel }) => cancel,
-  async run(input, context) {
-    const { store, project, waiting } = context;
-    const { job_id, after, cancel, tail, offset, limit } = input;
-    const stream = input.stream ?? ((tail ?? offset ?? limit) === undefined ? undefined : 'stdout');
-    const range = rangeOf(input);
-    if (cancel) await askToStop(context, await store.jobs.get(job_id, project.id));
-
-    const look = async (): Promise<{ job: JobRow; output?: Output }> => {
-      const job = await store.jobs.get(job_id, project.id);
-      return stream && offset !== undefined ? readOutput(store, job, stream, range) : { job };
-    };
-    const isNews = ({ job, output }: { job: JobRow; output?: Output }): boolean =>
-      !isOpen(job) || (after !== undefined && after !== cursorOf(job)) || (!!output && output.end > (offset ?? 0));
-    const seen = await store.changes.waitFor(
-      [job_id],
-      look,
-      isNews,
-      waiting(input.wait_seconds ?? (cancel ? CANCEL_WAIT_SECONDS : 0)),
-    );
-    const { job, output } = stream && !seen.output ? await readOutput(store, seen.job, stream, range) : seen;
-    const reading =
-      offset === undefined ? { stream, tail } : { stream, offset: Math.max(offset, output?.end ?? 0), limit };
-    return {
-      ...jobOf(context, job),
+  isUrgent: ({ cancel }) => cancel,
+  async run({ job_id, after, cancel, wait_seconds, gather_seconds, ...logFields }, { operations, links, waitUpTo }) {
+    const log = toLogRequest(logFields);
+    if (cancel) await operations.cancelJob(job_id);
+    const wait = waitUpTo(wait_seconds ?? (cancel ? CANCEL_WAIT_SECONDS : 0));
+    const gatherMs = (gather_seconds ?? DEFAULT_GATHER_SECONDS) * 1000;
+    const { job, output } = await operations.readJob({ job_id, after, log, gatherMs }, wait);
+    const reply = {
+      ...toJobReply(links, job),
       output,
-      hint: jobHint(job),
-      next: isOpen(job) ? followJob(job, reading) : undefined,
+      hint: jobHint(job, await operations.findLargerOffer(job)),
+      next: isOpen(job) ? followJob(job, { ...nextLogFields(logFields, output), gather_seconds }) : undefined,
     };
+    return advise(operations, reply, { jobs: [job] });
   },
 });
-
-async function askToStop({ store, workflows }: Context, job: JobRow): Promise<void> {
-  if (!isOpen(job)) return;
-  await store.jobs.askCancel(job);
-  await workflows.wakeJob(job, cancelSignal).catch((error: unknown) => {
-    // Its lease has just ended, and the job with it.
-    if (!(error instanceof Refusal)) throw error;
-  });
-}
-
-async function scopeOf(context: Context, named: Target): Promise<JobScope> {
-  if (named.sandbox_uid !== undefined || named.experiment_id === undefined) await machineOf(context, named);
-  return { project_id: context.project.id, sandbox_uid: named.sandbox_uid, experiment_id: named.experiment_id };
-}
 
 export const runs = agentTool({
   name: 'sandbox.runs',
   summary: 'List jobs and merv_run launches, newest first. The wait ends when a pending one changes.',
   effect: 'reads',
-  input: { ...target, wait_seconds: waitSeconds, ...paging },
-  output: z.object({ runs: z.array(Job), next_page: nextPage, ...advice }),
-  async run({ wait_seconds, limit, page, ...named }, context) {
-    const { store, waiting } = context;
-    const scope = await scopeOf(context, named);
-    if (wait_seconds) {
-      const pending = async (): Promise<JobRow[]> =>
-        (await store.jobs.list(scope, { limit: LIMITS.listLength }, true)).items;
-      const first = await pending();
-      const machines = [...new Set(first.map(({ sandbox_uid }) => sandbox_uid))];
-      const moved = (now: JobRow[]): boolean =>
-        first.some((was) => !now.some(({ id, state }) => id === was.id && state === was.state));
-      if (first.length > 0) await store.changes.waitFor(machines, pending, moved, waiting(wait_seconds));
-    }
-    const { items, next_page } = await store.jobs.list(scope, { limit, page });
-    const next = { tool: 'sandbox.runs', arguments: { ...named, wait_seconds: LIMITS.waitSeconds } };
-    return {
-      runs: items.map((job) => jobOf(context, job)),
-      next_page,
-      ...(items.some(isOpen) && { hint: 'Some are still running.', next }),
-    };
+  input: { ...target, state: JobState.optional(), wait_seconds: waitSeconds, ...paging },
+  output: z.object({ runs: z.array(Job), next_page: nextPage, ...machineAdvice }),
+  async run({ wait_seconds, limit, page, state, ...named }, { operations, links, waitUpTo }) {
+    const { items, next_page } = await operations.listJobs({ ...named, limit, page, state }, waitUpTo(wait_seconds));
+    const reply = { runs: items.map((job) => toJobReply(links, job)), next_page };
+    const subject = { machines: await operations.listMeantMachines(named), jobs: items, target: named };
+    if (!items.some(isOpen)) return advise(operations, reply, subject);
+    const next = { tool: 'sandbox.runs', arguments: { ...named, state, wait_seconds: LIMITS.waitSeconds } };
+    return advise(operations, { ...reply, hint: 'Some are still running.', next }, subject);
   },
 });
 
@@ -119,47 +89,18 @@ export const terminal = agentTool({
   name: 'sandbox.terminal',
   summary: "The tail of the latest job's output, as a terminal would show it.",
   effect: 'reads',
-  input: { ...target, tail: bytes(0).default(DEFAULT_PAGE_BYTES) },
-  output: z.object({
-    available: z.boolean(),
-    job_id: z.string().nullable(),
-    job_state: JobState.nullable(),
-    command_running: z.boolean(),
-    last_exit_code: z.number().nullable(),
-    truncated: z.boolean(),
-    transcript: z.string(),
-    ...advice,
-  }),
-  async run({ tail, ...named }, context) {
-    const job = await latestCommand(context, await scopeOf(context, named));
-    if (job) {
-      const shown = await transcriptOf(context.store, job, tail);
-      return {
-        available: true,
-        job_id: job.id,
-        job_state: job.state,
-        command_running: isOpen(job),
-        last_exit_code: job.exit_code,
-        ...shown,
-      };
+  input: { ...target, tail: byteCount(0).default(DEFAULT_LOG_BYTES) },
+  output: TerminalReply,
+  async run({ tail, ...named }, { operations }) {
+    const job = await operations.findLatestCommand(named);
+    if (!job) {
+      return advise(operations, EMPTY_TERMINAL, { machines: await operations.listMeantMachines(named), target: named });
     }
-    const none = {
-      job_id: null,
-      job_state: null,
-      command_running: false,
-      last_exit_code: null,
-      truncated: false,
-      transcript: '',
-    };
-    return {
-      available: false,
-      ...none,
-      hint: 'No job has run. Plain SSH commands leave no transcript: use sandbox.run or merv_run.',
-    };
+    const [stdout, stderr] = await Promise.all([
+      operations.readLog(job, 'stdout', transcriptRange(tail)),
+      operations.readLog(job, 'stderr', transcriptRange(tail)),
+    ]);
+    const reply = await toTerminalReply(job, stdout.output, stderr.output, tail);
+    return advise(operations, reply, { machines: [job.sandbox_uid], target: named });
   },
 });
-
-async function latestCommand(context: Context, scope: JobScope, page?: string): Promise<JobRow | undefined> {
-  const { items, next_page } = await context.store.jobs.list(scope, { limit: 10, page });
-  return items.find((job) => !isCopy(job)) ?? (next_page ? latestCommand(context, scope, next_page) : undefined);
-}

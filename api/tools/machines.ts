@@ -1,25 +1,23 @@
 import { z } from 'zod';
-import { Refusal } from '../../contract/errors';
-import { newId } from '../../contract/ids';
 import { isLive, LeaseStatus, Snapshot } from '../../contract/lease';
-import { iso } from '../../contract/time';
-import type { Lease } from '../../store/leases';
-import { attachUpdate, extendUpdate } from '../../workflows/messages';
-import { actingExperiment, adopt, machineOf, machinesOf, notRunning, refresh, requireRunning } from '../target';
-import { agentTool, type Context } from '../tool';
-import { askerOf, Facts, factsOf, snapshotOf } from '../views/lease';
-import { id, idempotencyKey, nextPage, paging, publicKey, target, waitSeconds } from './fields';
-
-const isSettled = ({ status }: Lease): boolean => status === 'running' || status === 'terminated';
-
-export async function awaitSettled(
-  { store, waiting }: Context,
-  lease: Lease,
-  seconds: number | undefined,
-): Promise<Lease> {
-  if (!seconds || isSettled(lease)) return lease;
-  return store.changes.waitFor([lease.id], () => store.leases.get(lease.id), isSettled, waiting(seconds));
-}
+import { SAFEGUARDS } from '../../operations/leases/update';
+import { agentTool } from '../dispatch/tool';
+import { Facts, latestUsage, toFacts } from '../views/facts';
+import { toSnapshot } from '../views/lease';
+import { expiresInSeconds, machineAdvice, withExpiryWarnings } from '../views/machine-advice';
+import { advise } from './advise';
+import {
+  id,
+  idempotencyKey,
+  idleTimeoutSeconds,
+  nextPage,
+  paging,
+  publicKey,
+  retain,
+  saveEverySeconds,
+  target,
+  waitSeconds,
+} from './fields';
 
 export const get = agentTool({
   name: 'sandbox.get',
@@ -27,17 +25,10 @@ export const get = agentTool({
   effect: 'reads',
   input: { ...target, public_key: publicKey.optional(), wait_seconds: waitSeconds },
   output: Facts.extend({ status: z.enum([...LeaseStatus.options, 'none']) }),
-  async run(input, context) {
-    const asker = askerOf(input);
-    const [stored] = await machinesOf(context, input);
-    if (!stored)
-      return { status: 'none' as const, hint: 'That experiment has no machine. Rent one with sandbox.request.' };
-    let lease = await refresh(context, stored);
-    if (input.wait_seconds && !isSettled(lease)) {
-      const waited = await awaitSettled(context, lease, input.wait_seconds);
-      if (waited.revision > lease.revision) lease = waited;
-    }
-    return factsOf(context, lease, asker);
+  async run({ wait_seconds, ...input }, { operations, waitUpTo }) {
+    const access = await operations.readLease(input, waitUpTo(wait_seconds));
+    if (access) return advise(operations, toFacts(access), { machines: [access.lease.id], target: input });
+    return { status: 'none' as const, hint: 'That experiment has no machine. Rent one with sandbox.request.' };
   },
 });
 
@@ -46,10 +37,22 @@ export const list = agentTool({
   summary: "The project's machines, newest first.",
   effect: 'reads',
   input: { status: LeaseStatus.optional(), ...paging },
-  output: z.object({ sandboxes: z.array(Snapshot), next_page: nextPage }),
-  async run({ status, ...page }, { store, project }) {
-    const { items, next_page } = await store.leases.list(project.id, status, page);
-    return { sandboxes: items.map(snapshotOf), next_page };
+  output: z.object({
+    sandboxes: z.array(Snapshot.extend({ expires_in_seconds: expiresInSeconds, usage: latestUsage })),
+    next_page: nextPage,
+    ...machineAdvice,
+  }),
+  async run(input, { operations }) {
+    const { items, next_page } = await operations.listLeases(input);
+    const warnings = await operations.findExpiryWarnings(items.filter(isLive).map((lease) => lease.id));
+    const secondsLeft = new Map(warnings.map((warning) => [warning.sandbox_uid, warning.secondsLeft]));
+    const samples = await operations.findLatestSamples(items);
+    const sandboxes = items.map((lease) => ({
+      ...toSnapshot(lease),
+      expires_in_seconds: secondsLeft.get(lease.id),
+      usage: lease.status === 'running' ? (samples.get(lease.id) ?? null) : undefined,
+    }));
+    return withExpiryWarnings({ sandboxes, next_page }, warnings);
   },
 });
 
@@ -59,14 +62,9 @@ export const attach = agentTool({
   effect: 'writes',
   input: { sandbox_uid: id, experiment_id: id, public_key: publicKey.optional() },
   output: Facts,
-  async run(input, context) {
-    const { store, workflows, project } = context;
-    const asker = askerOf(input);
-    const stored = await store.leases.get(input.sandbox_uid, project.id);
-    await store.experiments.requireExecution(project, input.experiment_id);
-    const lease = await requireRunning(context, stored);
-    const state = await workflows.update(lease.id, attachUpdate, { experiment: input.experiment_id });
-    return factsOf(context, await adopt(context, lease, state), asker);
+  async run(input, { operations }) {
+    const access = await operations.attachExperiment(input);
+    return advise(operations, toFacts(access), { machines: [access.lease.id] });
   },
 });
 
@@ -75,32 +73,32 @@ export const extend = agentTool({
   summary: "Add seconds to a live machine's expiry, if the limits allow.",
   effect: 'writes',
   input: { ...target, seconds: z.int().min(1).default(1800), idempotency_key: idempotencyKey },
-  output: Snapshot.pick({ sandbox_uid: true, expires_at: true, time_limit: true }),
-  async run({ idempotency_key, ...input }, context) {
-    const { store, workflows, project } = context;
-    const call = store.calls.describe(project.id, 'sandbox.extend', idempotency_key, input);
-    let made = await store.calls.find(call);
-    if (!made) {
-      const named = await machineOf(context, input);
-      await store.experiments.requireExecution(project, actingExperiment(named, input));
-      made = await store.calls.claim(call, { id: newId('ext'), sandbox_uid: named.id });
-    }
-    let lease = await store.leases.get(made.sandbox_uid);
-    try {
-      if (!isLive(lease)) throw notRunning(lease);
-      lease = await adopt(
-        context,
-        lease,
-        await workflows.update(lease.id, extendUpdate, { id: made.id, seconds: input.seconds }),
-      );
-    } catch (error) {
-      if (!(error instanceof Refusal) || error.code === 'unavailable') throw error;
-      lease = await refresh(context, await store.leases.get(lease.id));
-      if (!(await store.admission.extensionHeld(lease, made.id))) {
-        await store.calls.release(call, made);
-        throw error;
-      }
-    }
-    return { sandbox_uid: lease.id, expires_at: iso(lease.state.expires_at), time_limit: lease.state.time_limit };
+  output: Snapshot.pick({ sandbox_uid: true, expires_at: true, time_limit: true }).extend(machineAdvice),
+  isUrgent: () => true,
+  async run(input, { operations, noteChanges }) {
+    const { lease, changed } = await operations.extendLease(input);
+    noteChanges(changed);
+    const { sandbox_uid, expires_at, time_limit } = toSnapshot(lease);
+    return advise(operations, { sandbox_uid, expires_at, time_limit }, { machines: [sandbox_uid] });
+  },
+});
+
+export const update = agentTool({
+  name: 'sandbox.update',
+  summary: 'Change what a live machine saves, and when it extends or ends itself.',
+  effect: 'writes',
+  input: {
+    ...target,
+    retain,
+    save_every_seconds: saveEverySeconds,
+    auto_extend: z.boolean().optional(),
+    idle_timeout_seconds: idleTimeoutSeconds,
+    clear: z.array(z.enum(SAFEGUARDS)).default([]),
+  },
+  output: Snapshot.extend(machineAdvice),
+  async run(input, { operations, noteChanges }) {
+    const { lease, changed } = await operations.updateLease(input);
+    noteChanges(changed);
+    return advise(operations, toSnapshot(lease), { machines: [lease.id] });
   },
 });

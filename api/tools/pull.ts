@@ -1,17 +1,12 @@
 import { z } from 'zod';
-import { Refusal } from '../../contract/errors';
-import { Skipped } from '../../contract/files';
-import { DATASET_FOLDER, SshAccess } from '../../contract/lease';
-import type { MachineAccess } from '../../contract/machine';
-import { pullCommand } from '../../machine/commands';
-import { workspacePath } from '../../machine/paths';
-import { select } from '../../machine/selection';
-import { machineOf, requireRunning } from '../target';
-import { agentTool } from '../tool';
-import { askerOf, sshFor } from '../views/lease';
-import { advice, paths, publicKey, target } from './fields';
-
-const USUAL_PATHS = ['results', 'figures', 'report.md', 'graph.json', 'metrics.json', 'results.json'];
+import { FolderLink, Skipped } from '../../contract/files';
+import { SshAccess } from '../../contract/lease';
+import { DEFAULT_PULL_PATHS } from '../../operations/files/pull';
+import { agentTool } from '../dispatch/tool';
+import { joinHints } from '../views/advice';
+import { machineAdvice } from '../views/machine-advice';
+import { advise } from './advise';
+import { paths, publicKey, target } from './fields';
 
 export const pullOutputs = agentTool({
   name: 'sandbox.pull_outputs',
@@ -19,7 +14,7 @@ export const pullOutputs = agentTool({
   effect: 'reads',
   input: {
     ...target,
-    paths: paths.optional().describe(`Default: ${USUAL_PATHS.join(', ')}.`),
+    paths: paths.optional().describe(`Or patterns. Default: ${DEFAULT_PULL_PATHS.join(', ')}.`),
     public_key: publicKey.optional(),
   },
   output: z.object({
@@ -28,36 +23,17 @@ export const pullOutputs = agentTool({
     paths: z.array(z.string()),
     missing: z.array(z.string()),
     skipped: z.array(Skipped),
+    links: z.array(FolderLink).describe('Links to folders, which arrive as copies.'),
     command: z.string(),
-    ...advice,
+    ...machineAdvice,
   }),
-  async run(input, context) {
-    const asker = askerOf(input);
-    const lease = await requireRunning(context, await machineOf(context, input));
-    const { workdir, machine } = lease;
-    const named = [...new Set(input.paths?.map((path) => workspacePath(workdir, path, 'paths')))];
-    const selection = await select(
-      machine,
-      workdir,
-      named.length ? named : USUAL_PATHS,
-      `${workdir}/${DATASET_FOLDER}`,
+  async run(input, { operations }) {
+    const { writesThroughLinks, ...pull } = await operations.preparePull(input);
+    const hint = joinHints(
+      'Save ssh.certificate and ssh.known_hosts to files, replace the four <placeholders> in command, and run it.',
+      !writesThroughLinks &&
+        'Since these paths hold so many links, it refuses a destination that holds a link to a folder.',
     );
-    const { missing, skipped } = selection;
-    if (selection.paths.length === 0 && skipped.length === 0) {
-      throw new Refusal(
-        'not_found',
-        `None of these exists in ${workdir}: ${JSON.stringify(missing).slice(0, 500)}. Name others in paths.`,
-        { missing },
-      );
-    }
-    return {
-      sandbox_uid: lease.id,
-      ssh: await sshFor(context, lease, asker),
-      paths: selection.paths,
-      missing: named.length ? missing : [],
-      skipped,
-      command: pullCommand(lease.access as MachineAccess, selection),
-      hint: 'Save ssh.certificate and ssh.known_hosts to files, replace the four <placeholders> in command, and run it.',
-    };
+    return advise(operations, { ...pull, hint }, { machines: [pull.sandbox_uid] });
   },
 });

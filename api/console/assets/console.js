@@ -14,6 +14,7 @@ function toast(message, isProblem = false) {
   if (!isProblem) toastTimer = setTimeout(() => box.replaceChildren(), TOAST_MS);
 }
 
+/** Opens a dialog, and resolves with the value of the button that closed it. */
 function ask(dialog) {
   dialog.returnValue = '';
   dialog.showModal();
@@ -28,6 +29,7 @@ async function isConfirmed(form, button) {
   return (await ask(dialog)) === 'yes';
 }
 
+/** Shows a new key or secret, and takes it out of the page when the dialog closes. */
 async function showOnce({ name, value }) {
   const dialog = document.getElementById('once');
   dialog.querySelector('h2 span').textContent = name;
@@ -40,11 +42,12 @@ async function showOnce({ name, value }) {
   box.value = '';
 }
 
-async function send(form) {
+async function send(form, button) {
+  const url = button.hasAttribute('formaction') ? button.formAction : form.action;
   const token = document.querySelector('meta[name=csrf-token]')?.content ?? '';
   const body = new URLSearchParams(new FormData(form));
   try {
-    const response = await fetch(form.action, { method: 'POST', headers: { 'x-csrf-token': token }, body });
+    const response = await fetch(url, { method: 'POST', headers: { 'x-csrf-token': token }, body });
     return await response.json();
   } catch {
     return {
@@ -53,33 +56,47 @@ async function send(form) {
   }
 }
 
-/** Names the field by its label, and leaves all that was typed in place. */
+/** A tool's message names fields as the API does, such as `api_key`. Quoted text is someone's own, and is left alone. */
+function replaceFieldNames(form, message) {
+  return message.replace(/"[^"]*"|\b[a-z]+(?:_[a-z]+)+\b/g, (word) => {
+    const field = [...form.elements].find(({ name }) => name.split('.').at(-1) === word);
+    return field?.labels?.[0]?.textContent ?? word;
+  });
+}
+
+/** Shows a form's error with the field's label in place of its name, and leaves all that was typed in place. */
 function showProblem(form, { message, details }) {
   const box = form.querySelector('.problem');
   if (!box) return toast(message, true);
   const field = [...form.elements].find(({ name }) => name && `${details.field}.`.startsWith(`${name}.`));
-  box.textContent = field?.labels?.[0]
-    ? message.replace(`${details.field}:`, () => `${field.labels[0].textContent}:`)
-    : message;
+  const label = field?.labels?.[0]?.textContent;
+  const problem = label ? message.replace(`${details.field}:`, () => `${label}:`) : message;
+  box.textContent = replaceFieldNames(form, problem);
   field?.setAttribute('aria-invalid', 'true');
   field?.focus();
   box.scrollIntoView({ block: 'nearest' });
 }
 
-async function submit(form) {
-  const button = form.querySelector('[type=submit]');
-  if (button.hasAttribute('aria-busy') || (form.dataset.confirm && !(await isConfirmed(form, button)))) return;
+async function submit(form, button) {
+  const isAlreadySending = form.querySelector('[aria-busy]');
+  if (isAlreadySending) return;
+  if (form.dataset.confirm && !(await isConfirmed(form, button))) return;
   form.querySelector('.problem')?.replaceChildren();
   for (const field of form.elements) field.removeAttribute('aria-invalid');
   button.setAttribute('aria-busy', 'true');
-  const reply = await send(form);
+  const reply = await send(form, button);
   button.removeAttribute('aria-busy');
 
-  if (reply.error) return showProblem(form, reply.error);
+  if (reply.error) {
+    showProblem(form, reply.error);
+    // A refusal can be news too, as when a cloud fails its verification.
+    if (!form.closest('#sign-in') && reply.error.code !== 'unauthenticated') await refresh();
+    return;
+  }
   if (form.closest('#sign-in')) return location.reload();
   if (reply.once) await showOnce(reply.once);
   if (reply.location) return location.assign(new URL(reply.location, document.baseURI));
-  await refresh(form.closest('[data-live], section'));
+  await refresh(reply.keepsInput ? undefined : form.closest('[data-live], section'));
   if (reply.message) toast(reply.message);
 }
 
@@ -98,7 +115,7 @@ async function copyKey(button) {
 document.addEventListener('submit', (event) => {
   if (event.target.method !== 'post') return;
   event.preventDefault();
-  submit(event.target);
+  submit(event.target, event.submitter);
 });
 
 document.addEventListener('click', ({ target }) => {

@@ -1,7 +1,7 @@
 import type { FC } from 'hono/jsx';
 import { DAY_MS } from '../../../contract/limits';
-import { dayOf } from '../../../store/ledger';
-import { day, usd } from '../format';
+import { dayContaining } from '../../../store/spend/ledger';
+import { formatDay, usd } from '../format';
 
 export interface Spent {
   accrued_usd: number;
@@ -9,6 +9,13 @@ export interface Spent {
 }
 
 export const total = ({ accrued_usd, committed_usd }: Spent): number => accrued_usd + committed_usd;
+
+const TICK_STEPS = 5;
+const DAY_LABELS = 5;
+/** A bar's width, as a share of its day's. */
+const BAR_WIDTH = 0.7;
+/** Under this many dollars, the axis shows cents. */
+const SMALL_AXIS_USD = 3;
 
 const percent = (share: number): string => `${(100 * share).toFixed(2)}%`;
 
@@ -23,11 +30,13 @@ export const Meter: FC<{ spent: Spent; of: number }> = ({ spent, of }) => {
   );
 };
 
-/** Round amounts from 0 to past `most`. */
-function ticksTo(most: number): number[] {
-  const unit = 10 ** Math.floor(Math.log10(most / 4));
-  const step = unit * ([1, 2, 5].find((factor) => factor * unit * 5 > most) ?? 10);
-  return Array.from({ length: Math.floor(most / step) + 2 }, (_, index) => index * step);
+/** Amounts from 0 to just past `most`, in about five steps of 1, 2 or 5 times a power of ten. */
+function chooseTicks(most: number): number[] {
+  const powerOfTen = 10 ** Math.floor(Math.log10(most / (TICK_STEPS - 1)));
+  const factor = [1, 2, 5].find((each) => each * powerOfTen * TICK_STEPS > most) ?? 10;
+  const step = factor * powerOfTen;
+  const stepsPastMost = Math.floor(most / step) + 1;
+  return Array.from({ length: stepsPastMost + 1 }, (_, index) => index * step);
 }
 
 interface ChartProps {
@@ -39,16 +48,19 @@ interface ChartProps {
 /** Positions are percentages, so that it fills any width while its text keeps its size. */
 export const DayChart: FC<ChartProps> = ({ byDay, days, limit }) => {
   const spent = new Map(byDay.map((entry) => [Date.parse(entry.day), entry]));
-  const today = dayOf(Date.now()).from;
+  const today = dayContaining(Date.now()).from;
   const first = today - (days - 1) * DAY_MS;
-  const length = (Math.max(today, ...spent.keys()) - first) / DAY_MS + 1;
-  const ticks = ticksTo(Math.max(1, limit ?? 0, ...byDay.map(total)));
+  // Committed spend can lie in the days ahead.
+  const last = Math.max(today, ...spent.keys());
+  const dayCount = (last - first) / DAY_MS + 1;
+  const ticks = chooseTicks(Math.max(1, limit ?? 0, ...byDay.map(total)));
   const top = ticks.at(-1) ?? 1;
   const y = (amount: number): string => percent(1 - amount / top);
-  const x = (time: number, within: number): string => percent(((time - first) / DAY_MS + within) / length);
-  const labelled = Array.from({ length }, (_, index) => first + index * DAY_MS).filter(
-    (time) => ((time - today) / DAY_MS) % Math.ceil(length / 5) === 0,
-  );
+  const x = (time: number, shareOfDay: number): string => percent(((time - first) / DAY_MS + shareOfDay) / dayCount);
+  const allDays = Array.from({ length: dayCount }, (_, index) => first + index * DAY_MS);
+  const daysPerLabel = Math.ceil(dayCount / DAY_LABELS);
+  // Counted from today, so that today always has a label.
+  const labelled = allDays.filter((time) => ((time - today) / DAY_MS) % daysPerLabel === 0);
   return (
     <figure class="chart">
       <svg role="img" aria-label="Spend by day. The figures follow in a table.">
@@ -56,20 +68,20 @@ export const DayChart: FC<ChartProps> = ({ byDay, days, limit }) => {
           <>
             <line class="grid" x1="0" x2="100%" y1={y(tick)} y2={y(tick)} />
             <text x="-8" y={y(tick)} dy="4" text-anchor="end">
-              {top < 3 ? usd(tick) : usd(tick).replace('.00', '')}
+              {top < SMALL_AXIS_USD ? usd(tick) : usd(tick).replace('.00', '')}
             </text>
           </>
         ))}
         {[...spent].map(([time, entry]) => {
           const bar = (amount: number) => ({
-            x: x(time, 0.15),
-            width: percent(0.7 / length),
+            x: x(time, (1 - BAR_WIDTH) / 2),
+            width: percent(BAR_WIDTH / dayCount),
             y: y(amount),
             height: percent(amount / top),
           });
           return (
             <g>
-              <title>{`${day(time)}: ${usd(entry.accrued_usd)} spent, ${usd(entry.committed_usd)} committed`}</title>
+              <title>{`${formatDay(time)}: ${usd(entry.accrued_usd)} spent, ${usd(entry.committed_usd)} committed`}</title>
               <rect class="committed" {...bar(total(entry))} />
               <rect class="accrued" {...bar(entry.accrued_usd)} />
             </g>
@@ -78,7 +90,7 @@ export const DayChart: FC<ChartProps> = ({ byDay, days, limit }) => {
         {limit !== null && <line class="limit" x1="0" x2="100%" y1={y(limit)} y2={y(limit)} />}
         {labelled.map((time) => (
           <text x={x(time, 0.5)} y="100%" dy="20" text-anchor="middle">
-            {time === today ? 'Today' : day(time)}
+            {time === today ? 'Today' : formatDay(time)}
           </text>
         ))}
       </svg>

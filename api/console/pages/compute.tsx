@@ -1,36 +1,52 @@
 import { Hono } from 'hono';
 import type { FC } from 'hono/jsx';
 import { Refusal } from '../../../contract/errors';
-import { type Ctx, call, chosenProject, done, type Env, formOf } from '../context';
+import { tryConfiguration } from '../../../operations/providers/configure';
+import { getDefinition } from '../../../providers/clouds';
+import { listCredentialVariables } from '../../../providers/deployment';
+import {
+  type ConsoleContext,
+  call,
+  chosenProjectContext,
+  type Env,
+  findChosenProject,
+  formReply,
+  readForm,
+} from '../context';
 import { cloudTitle, usd } from '../format';
-import { page } from '../layout';
-import { Action, Badge, Card, type Column, ProjectPicker, Table, Two, When } from '../parts';
-import { configurationOf, isFromEnvironment, type Provider, ProviderForm } from './provider-form';
+import { renderPage } from '../layout';
+import { Action, Badge, Card, type Column, ProjectPicker, Table, When, WithNote } from '../parts';
+import { isFromEnvironment, type Provider, ProviderForm, readConfiguration } from './provider-form';
 
-const isOwn = ({ provider }: Provider): boolean => provider === 'local' || provider === 'ssh';
+function isOwn({ provider }: Provider): boolean {
+  const { runsOnServiceHost, borrowed } = getDefinition(provider);
+  return Boolean(runsOnServiceHost || borrowed);
+}
 
-const addressOf = (projectId: string, { provider }: Provider, action = ''): string =>
+const providerPath = (projectId: string, { provider }: Provider, action = ''): string =>
   `settings/compute/${provider}${action}?project=${projectId}`;
 
-const targetOf = (c: Ctx): object => ({ project_id: c.req.query('project'), provider: c.req.param('provider') });
+const providerTarget = (c: ConsoleContext): object => ({
+  project_id: c.req.query('project'),
+  provider: c.req.param('provider'),
+});
 
-async function providerOf(c: Ctx, project_id = c.req.query('project')): Promise<Provider> {
-  return (await call(c, 'provider.list', { ...targetOf(c), project_id })).providers[0] as Provider;
+async function fetchProvider(c: ConsoleContext, project_id = c.req.query('project')): Promise<Provider> {
+  return (await call(c, 'provider.list', { ...providerTarget(c), project_id })).providers[0] as Provider;
 }
 
-/** What only the service's environment can change. */
-function environmentNote(c: Ctx, provider: Provider): string | undefined {
-  const { modal, localProvider } = c.var.services.settings;
-  if (isFromEnvironment(provider)) {
-    return modal
-      ? 'Its token comes from the environment, for every project.'
-      : 'Set MERV_MODAL_TOKEN_ID and MERV_MODAL_TOKEN_SECRET, and restart.';
-  }
-  if (provider.provider !== 'local') return undefined;
-  return localProvider ? "Its machines share this host's network." : 'Set MERV_LOCAL_PROVIDER=true, and restart.';
+/** What only the service's environment can change, or else the provider's own notice. */
+function environmentNote(c: ConsoleContext, { provider }: Provider): string | undefined {
+  const { providerCredentials, providersOff } = c.var.services.settings;
+  const definition = getDefinition(provider);
+  if (providerCredentials[provider]) return 'Its token comes from the environment, for every project.';
+  if (definition.credentialVariables) return `Set ${listCredentialVariables(definition)}, and restart.`;
+  if (providersOff.includes(provider)) return 'Set MERV_LOCAL_PROVIDER=true, and restart.';
+  return definition.notice;
 }
 
-const State: FC<{ provider: Provider }> = ({ provider: { enabled, configured } }) => {
+const State: FC<{ provider: Provider }> = ({ provider: { enabled, configured, verify_error } }) => {
+  if (configured && verify_error) return <Badge tone="bad">{enabled ? 'Enabled' : 'Disabled'}, failed to verify</Badge>;
   if (enabled) return <Badge tone="good">Enabled</Badge>;
   return configured ? <Badge tone="warn">Disabled</Badge> : <Badge tone="quiet">Not set up</Badge>;
 };
@@ -38,9 +54,9 @@ const State: FC<{ provider: Provider }> = ({ provider: { enabled, configured } }
 const Actions: FC<{ projectId: string; provider: Provider }> = ({ projectId, provider }) =>
   provider.configured ? (
     <>
-      <Action to={addressOf(projectId, provider, '/verify')} label="Verify" of={provider.title} />
+      <Action to={providerPath(projectId, provider, '/verify')} label="Verify" of={provider.title} />
       <Action
-        to={addressOf(projectId, provider, '/enable')}
+        to={providerPath(projectId, provider, '/enable')}
         label={provider.enabled ? 'Disable' : 'Enable'}
         of={provider.title}
         values={{ enabled: String(!provider.enabled) }}
@@ -48,25 +64,31 @@ const Actions: FC<{ projectId: string; provider: Provider }> = ({ projectId, pro
     </>
   ) : null;
 
+async function verifyStored(c: ConsoleContext): Promise<Response> {
+  const { provider, ok, message } = await call(c, 'provider.verify', providerTarget(c));
+  if (!ok) throw new Refusal('invalid_input', message);
+  return formReply(c, { message: `${cloudTitle(provider)} works.`, keepsInput: true });
+}
+
 export const computeRoutes = new Hono<Env>()
   .basePath('/settings/compute')
   .get('/', async (c) => {
-    const { project, projects } = await chosenProject(c);
+    const { project, projects } = await findChosenProject(c);
     const { project_id } = project;
     const { providers } = await call(c, 'provider.list', { project_id });
     const columns: Column<Provider>[] = [
       {
         title: 'Provider',
         cell: (provider) => (
-          <Two under={environmentNote(c, provider)}>
-            <a class="strong" href={addressOf(project_id, provider)}>
+          <WithNote note={environmentNote(c, provider)}>
+            <a class="strong" href={providerPath(project_id, provider)}>
               {provider.title}
             </a>
-          </Two>
+          </WithNote>
         ),
       },
       { title: 'State', cell: (provider) => <State provider={provider} /> },
-      { title: 'Verified', cell: (provider) => <When at={provider.verified_at} /> },
+      { title: 'Verified', cell: ({ verified_at, verify_error }) => verify_error ?? <When at={verified_at} /> },
       {
         title: 'Daily limit',
         kind: 'number',
@@ -80,7 +102,7 @@ export const computeRoutes = new Hono<Env>()
           return (
             <div class="buttons">
               <Actions projectId={project_id} provider={provider} />
-              <a class="button" href={addressOf(project_id, provider)} aria-label={`${label} ${provider.title}`}>
+              <a class="button" href={providerPath(project_id, provider)} aria-label={`${label} ${provider.title}`}>
                 {label}
               </a>
             </div>
@@ -88,7 +110,7 @@ export const computeRoutes = new Hono<Env>()
         },
       },
     ];
-    return page(
+    return renderPage(
       c,
       {
         title: 'Compute',
@@ -108,12 +130,12 @@ export const computeRoutes = new Hono<Env>()
     );
   })
   .get('/:provider', async (c) => {
-    const { project } = await chosenProject(c);
+    const { project } = await findChosenProject(c);
     const { project_id } = project;
-    const provider = await providerOf(c, project_id);
+    const provider = await fetchProvider(c, project_id);
     const note = environmentNote(c, provider);
     const canForget = provider.configured && !isFromEnvironment(provider) && provider.credential_fields.length > 0;
-    return page(
+    return renderPage(
       c,
       {
         title: provider.title,
@@ -122,7 +144,7 @@ export const computeRoutes = new Hono<Env>()
         project,
         lead: (
           <>
-            <State provider={provider} /> for {project.name}
+            <State provider={provider} /> for {project.label}
             {provider.verified_at && (
               <>
                 , verified <When at={provider.verified_at} />
@@ -132,12 +154,9 @@ export const computeRoutes = new Hono<Env>()
         ),
         aside: (
           <>
-            {provider.configured && (
-              <Action to={addressOf(project_id, provider, '/verify')} label="Verify" of={provider.title} />
-            )}
             {canForget && (
               <Action
-                to={addressOf(project_id, provider, '/forget')}
+                to={providerPath(project_id, provider, '/forget')}
                 label="Remove"
                 of={provider.title}
                 confirm="This removes the project's credentials and settings here. Live machines keep those that rented them."
@@ -147,38 +166,56 @@ export const computeRoutes = new Hono<Env>()
         ),
       },
       <>
+        <div id="verification" class="stack" data-live="">
+          {provider.verify_error && <p class="notice bad">{provider.verify_error}</p>}
+        </div>
         {note && <p class="notice">{note}</p>}
         {!provider.has_backstop && !isOwn(provider) && (
           <p class="notice">
             This cloud cannot end a machine by itself, so one bills for as long as this service is off.
           </p>
         )}
-        <Card id="configuration" title="Configuration" live>
-          <ProviderForm provider={provider} to={addressOf(project_id, provider)} />
-        </Card>
+        {/* The key keeps a refresh from emptying what was typed, unless the credentials have come or gone. */}
+        <div id="form" class="stack" data-live="" data-key={String(provider.configured)}>
+          <Card id="configuration" title="Configuration">
+            <ProviderForm
+              provider={provider}
+              to={providerPath(project_id, provider)}
+              verifyAt={providerPath(project_id, provider, '/verify-form')}
+            />
+          </Card>
+        </div>
       </>,
     );
   })
   .post('/:provider', async (c) => {
-    const provider = await providerOf(c);
+    const provider = await fetchProvider(c);
     const saved = await call(c, 'provider.configure', {
-      ...targetOf(c),
-      ...configurationOf(provider, await formOf(c)),
+      ...providerTarget(c),
+      ...readConfiguration(provider, await readForm(c)),
     });
-    return done(c, { message: saved.enabled ? `${provider.title} is verified and enabled.` : 'Saved.' });
+    const wasVerified = saved.enabled && saved.verified_at !== null && saved.verified_at !== provider.verified_at;
+    return formReply(c, { message: wasVerified ? `${provider.title} is verified and enabled.` : 'Saved.' });
   })
   .post('/:provider/enable', async (c) => {
-    const { enabled } = await formOf(c);
-    const saved = await call(c, 'provider.configure', { ...targetOf(c), enabled });
-    const state = saved.enabled ? 'verified and enabled.' : 'disabled. Its live machines go on.';
-    return done(c, { message: `${cloudTitle(saved.provider)} is ${state}` });
+    const { enabled } = await readForm(c);
+    const saved = await call(c, 'provider.configure', { ...providerTarget(c), enabled });
+    const enabledState = saved.verify_error ? `enabled. ${saved.verify_error}` : 'verified and enabled.';
+    const state = saved.enabled ? enabledState : 'disabled. Its live machines go on.';
+    return formReply(c, { message: `${cloudTitle(saved.provider)} is ${state}` });
   })
-  .post('/:provider/verify', async (c) => {
-    const { provider, ok, message } = await call(c, 'provider.verify', targetOf(c));
-    if (!ok) throw new Refusal('invalid_input', message);
-    return done(c, { message: `${cloudTitle(provider)} works.` });
+  .post('/:provider/verify', verifyStored)
+  .post('/:provider/verify-form', async (c) => {
+    const provider = await fetchProvider(c);
+    const { credentials, settings, clear } = readConfiguration(provider, await readForm(c));
+    const editsAccount = credentials || settings || clear.some((name) => name !== 'daily_limit_usd');
+    if (!editsAccount && provider.configured) return verifyStored(c);
+    const context = await chosenProjectContext(c);
+    const problem = await tryConfiguration(context, { provider: provider.provider, credentials, settings, clear });
+    if (problem) throw new Refusal('invalid_input', problem);
+    return formReply(c, { message: `${provider.title} works with what you typed. Save to use it.`, keepsInput: true });
   })
   .post('/:provider/forget', async (c) => {
-    await call(c, 'provider.configure', { ...targetOf(c), clear: ['credentials'] });
-    return done(c, { message: 'The credentials were removed.' });
+    await call(c, 'provider.configure', { ...providerTarget(c), clear: ['credentials'] });
+    return formReply(c, { message: 'The credentials were removed.' });
   });

@@ -1,8 +1,9 @@
 import type { FC } from 'hono/jsx';
-import { amountOf, type Fields, isBlank } from '../context';
+import { cleanAmount, type FormValues } from '../context';
+import { readShown, toFieldText } from '../edits';
 import { Check, Field } from '../parts';
 
-/** The `ssh` provider's hosts, as a part of its form. */
+// The `ssh` provider's hosts, as a part of its form.
 
 export type Host = Record<string, string | number | null | undefined>;
 
@@ -15,13 +16,14 @@ const FIELDS = [
   { name: 'price_usd_per_hour', label: 'Price (USD an hour)', placeholder: 'Optional' },
 ];
 
+/** One group of fields for each host, and an empty one for a new host. */
 export const HostFields: FC<{ hosts: Host[] }> = ({ hosts }) => (
   <>
     {[...hosts, undefined].map((host, index) => (
       <fieldset>
         <legend>{host ? `Host ${host.name}` : 'Add a host'}</legend>
         {FIELDS.map((field) => (
-          <Field {...field} name={`settings.hosts.${index}.${field.name}`} value={host?.[field.name]} />
+          <Field {...field} name={fieldName(index, field.name)} value={host?.[field.name]} />
         ))}
         {host && <Check name={`remove.${index}`} label="Remove this host" help="When you save." on={false} />}
       </fieldset>
@@ -29,12 +31,44 @@ export const HostFields: FC<{ hosts: Host[] }> = ({ hosts }) => (
   </>
 );
 
-export function hostsOf(form: Fields): Host[] {
-  const hosts: Host[] = [];
-  for (let index = 0; `settings.hosts.${index}.name` in form; index++) {
-    const host = Object.fromEntries(FIELDS.map(({ name }) => [name, form[`settings.hosts.${index}.${name}`]]));
-    if (`remove.${index}` in form || Object.values(host).every(isBlank)) continue;
-    hosts.push({ ...host, price_usd_per_hour: amountOf(host.price_usd_per_hour) });
+const fieldName = (index: number, name: string): string => `settings.hosts.${index}.${name}`;
+
+export function toHostValues(hosts: (Host | undefined)[]): FormValues {
+  const values: FormValues = {};
+  for (const [index, host] of hosts.entries()) {
+    for (const { name } of FIELDS) values[fieldName(index, name)] = toFieldText(host?.[name]);
   }
-  return hosts;
+  return values;
+}
+
+/** Today's hosts in the places that they had in the form. One that has been removed since is undefined. */
+export function findShownHosts(form: FormValues, hosts: Host[]): (Host | undefined)[] {
+  const shown = readShown(form);
+  const found: (Host | undefined)[] = [];
+  for (let index = 0; fieldName(index, 'name') in shown; index++) {
+    found.push(hosts.find(({ name }) => name === shown[fieldName(index, 'name')]));
+  }
+  return found;
+}
+
+function readHostEdits(edits: FormValues, index: number): Host {
+  const changes: Host = {};
+  for (const { name } of FIELDS) {
+    const typed = edits[fieldName(index, name)];
+    if (typed !== undefined) changes[name] = name === 'price_usd_per_hour' ? cleanAmount(typed) : typed;
+  }
+  return changes;
+}
+
+/** Gives today's hosts with the edits made, or undefined if no host was edited. */
+export function applyHostEdits(form: FormValues, edits: FormValues, hosts: Host[]): Host[] | undefined {
+  if (!Object.keys(edits).some((name) => /^(settings\.hosts|remove)\./.test(name))) return undefined;
+  const shownHosts = findShownHosts(form, hosts);
+  const edited: Host[] = [];
+  for (const host of hosts) {
+    const index = shownHosts.indexOf(host);
+    if (!edits[`remove.${index}`]) edited.push({ ...host, ...readHostEdits(edits, index) });
+  }
+  const added = readHostEdits(edits, shownHosts.length);
+  return Object.keys(added).length > 0 ? [...edited, added] : edited;
 }

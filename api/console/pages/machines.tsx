@@ -1,75 +1,95 @@
 import { Hono } from 'hono';
 import type { FC } from 'hono/jsx';
 import type { Snapshot } from '../../../contract/lease';
-import type { Lease } from '../../../store/leases';
-import { ALWAYS, dayOf } from '../../../store/ledger';
-import type { Orphan } from '../../../store/orphans';
-import { snapshotOf } from '../../views/lease';
-import { allProjects, type Env } from '../context';
-import { cloudTitle, count, hardware, moment, rate, usd } from '../format';
-import { page } from '../layout';
-import { Badge, Card, type Column, Stats, Table, Two, When } from '../parts';
+import { leaseEnding } from '../../../contract/lease-state';
+import {
+  listEndedLeases,
+  listMachinesInUse,
+  listOrphans,
+  type MachineInUse,
+} from '../../../operations/leases/overview';
+import { listSpendByProject } from '../../../operations/projects/spend';
+import { checkStore, type StoreHealth } from '../../../operations/store-health';
+import type { Lease } from '../../../store/records/leases';
+import type { Orphan } from '../../../store/records/orphans';
+import { toSnapshot } from '../../views/lease';
+import { type Env, listAllProjects } from '../context';
+import { cloudTitle, describeHardware, formatRate, formatTime, pluralize, usd } from '../format';
+import { renderPage } from '../layout';
+import { Badge, Card, type Column, Field, Stats, Submit, Table, When, WithNote } from '../parts';
 import { endReason, isStuck, LeaseAction, LeaseBadge } from './lease-parts';
 
 const ENDED_SHOWN = 10;
 
-type Row = Snapshot & { project: string; ending_at: number | null };
+type Row = Snapshot & { project: string };
+type OpenRow = Row & { use: MachineInUse; ending_at: number | null };
 
 const sum = (amounts: (number | null)[]): number => amounts.reduce<number>((total, each) => total + (each ?? 0), 0);
 
-const WHAT: Column<Row>[] = [
+const IDENTITY_COLUMNS: Column<Row>[] = [
   {
     title: 'Machine',
     cell: (row) => (
-      <Two under={<code>{row.sandbox_uid}</code>}>
+      <WithNote note={<code>{row.sandbox_uid}</code>}>
         <a class="strong" href={`machines/${row.sandbox_uid}`}>
-          {hardware(row)}
+          {describeHardware(row)}
         </a>
-      </Two>
+      </WithNote>
     ),
   },
-  { title: 'Cloud', cell: (row) => <Two under={row.region}>{cloudTitle(row.provider)}</Two> },
-  { title: 'Project', cell: (row) => <Two under={row.active_experiment_ids.join(', ')}>{row.project}</Two> },
+  { title: 'Cloud', cell: (row) => <WithNote note={row.region}>{cloudTitle(row.provider)}</WithNote> },
+  { title: 'Project', cell: (row) => <WithNote note={row.active_experiment_ids.join(', ')}>{row.project}</WithNote> },
 ];
-const STATUS: Column<Row> = { title: 'Status', cell: (row) => <LeaseBadge machine={row} /> };
-const RATE: Column<Row> = {
+const STATUS_COLUMN: Column<Row> = { title: 'Status', cell: (row) => <LeaseBadge machine={row} /> };
+const RATE_COLUMN: Column<Row> = {
   title: 'Rate',
   kind: 'number',
-  cell: (row) => <Two under={`${usd(row.cost_usd)} so far`}>{rate(row.price_usd_per_hour)}</Two>,
+  cell: (row) => (
+    <WithNote note={`${row.market === 'spot' ? 'Spot, ' : ''}${usd(row.cost_usd)} so far`}>
+      {formatRate(row.price_usd_per_hour)}
+    </WithNote>
+  ),
 };
-const ACTION: Column<Row> = { title: 'Actions', kind: 'actions', cell: (row) => <LeaseAction machine={row} /> };
+const ACTION_COLUMN: Column<OpenRow> = {
+  title: 'Actions',
+  kind: 'actions',
+  cell: (row) => <LeaseAction machine={row} use={row.use} />,
+};
 
-const Until: FC<{ row: Row }> = ({ row }) => {
-  if (row.status === 'cleanup_pending') return <Two under={endReason(row)}>Once deleted</Two>;
-  const note = row.auto_extend ? 'or later, while a job runs' : row.expires_at && moment(Date.parse(row.expires_at));
+const EndTime: FC<{ row: Row }> = ({ row }) => {
+  if (row.status === 'cleanup_pending') return <WithNote note={endReason(row)}>Once deleted</WithNote>;
+  const note = row.auto_extend
+    ? 'or later, while a job runs'
+    : row.expires_at && formatTime(Date.parse(row.expires_at));
   return (
-    <Two under={row.expires_at ? note : 'Not ordered yet'}>
+    <WithNote note={row.expires_at ? note : 'Not ordered yet'}>
       <When at={row.expires_at} />
-    </Two>
+    </WithNote>
   );
 };
 
-const Stuck: FC<{ rows: Row[] }> = ({ rows }) => (
+const StuckDeletions: FC<{ rows: OpenRow[] }> = ({ rows }) => (
   <Card
     id="stuck"
     tone="bad"
-    title={count(rows.length, 'stuck deletion')}
+    title={pluralize(rows.length, 'stuck deletion')}
     note="The cloud has not confirmed the deletion, so billing may go on. The service keeps trying."
   >
-    <Table
+    <Table<OpenRow>
       rows={rows}
       columns={[
-        ...WHAT,
+        ...IDENTITY_COLUMNS,
         {
           title: 'Ending since',
+          kind: 'prose',
           cell: (row) => (
-            <Two under={row.detail}>
+            <WithNote note={row.detail}>
               <When at={row.ending_at} />
-            </Two>
+            </WithNote>
           ),
         },
-        RATE,
-        ACTION,
+        RATE_COLUMN,
+        ACTION_COLUMN,
       ]}
     />
   </Card>
@@ -79,7 +99,7 @@ const Orphans: FC<{ orphans: Orphan[]; graceMs: number }> = ({ orphans, graceMs 
   <Card
     id="orphans"
     tone="warn"
-    title={count(orphans.length, 'orphan')}
+    title={pluralize(orphans.length, 'orphan')}
     note="These carry this deployment's mark but have no lease on record, so no figure here counts them."
   >
     <Table
@@ -102,63 +122,75 @@ const Orphans: FC<{ orphans: Orphan[]; graceMs: number }> = ({ orphans, graceMs 
   </Card>
 );
 
+const StoreAlarms: FC<{ health: StoreHealth }> = ({ health: { problem, warnings } }) => (
+  <>
+    {problem && <p class="problem">{problem}</p>}
+    {warnings.map((warning) => (
+      <p class="problem">{warning}</p>
+    ))}
+  </>
+);
+
 export const machinesRoutes = new Hono<Env>().get('/machines', async (c) => {
-  const { store, settings } = c.var.services;
-  const [projects, leases, orphans] = await Promise.all([
-    allProjects(c),
-    store.leases.notTerminated(),
-    store.orphans.list(),
+  const { services } = c.var;
+  const search = c.req.query('search')?.trim() ?? '';
+  const [projects, inUse, orphans, storeHealth, ended] = await Promise.all([
+    listAllProjects(c),
+    listMachinesInUse(services),
+    listOrphans(services),
+    checkStore(services),
+    listEndedLeases(services, search, { limit: ENDED_SHOWN, page: c.req.query('page') }),
   ]);
-  const [ledgers, endedPages] = await Promise.all([
-    Promise.all(projects.map(({ project_id }) => store.spend.books(project_id))),
-    Promise.all(projects.map(({ project_id }) => store.leases.list(project_id, 'terminated', { limit: ENDED_SHOWN }))),
-  ]);
-  const names = new Map(projects.map(({ project_id, name }) => [project_id, name]));
-  const rowOf = (lease: Lease): Row => ({
-    ...snapshotOf(lease),
+  const spends = await listSpendByProject(
+    services,
+    projects.map(({ project_id }) => project_id),
+  );
+  const older = ended.next_page && `machines?${new URLSearchParams({ search, page: ended.next_page })}#ended`;
+  const names = new Map(projects.map(({ project_id, label }) => [project_id, label]));
+  const toRow = (lease: Lease): Row => ({
+    ...toSnapshot(lease),
     project: names.get(lease.project_id) ?? lease.project_id,
-    ending_at: lease.state.ending_at,
   });
-  const open = leases.map(rowOf);
+  const open = inUse.map(
+    (use): OpenRow => ({ ...toRow(use.lease), use, ending_at: leaseEnding(use.lease.state)?.began_at ?? null }),
+  );
   const stuck = open.filter(isStuck);
   const billing = open.filter(({ ordered_at }) => ordered_at !== null);
-  const ended = endedPages
-    .flatMap(({ items }) => items)
-    .sort((a, b) => (b.terminated_at ?? 0) - (a.terminated_at ?? 0));
-  const unpriced = billing.filter(({ price_usd_per_hour }) => price_usd_per_hour === null).length;
-  const hourly = sum(billing.map((row) => row.price_usd_per_hour));
-  const clouds = new Set(billing.map(({ provider }) => provider)).size;
+  const unpricedCount = billing.filter(({ price_usd_per_hour }) => price_usd_per_hour === null).length;
+  const usdPerHour = sum(billing.map((row) => row.price_usd_per_hour));
+  const providerCount = new Set(billing.map(({ provider }) => provider)).size;
 
-  return page(
+  return renderPage(
     c,
     { title: 'Machines', section: 'machines', lead: 'All that may be billing, in every project.', polls: true },
     <>
       <div id="alarms" class="stack" data-live="">
-        {stuck.length > 0 && <Stuck rows={stuck} />}
-        {orphans.length > 0 && <Orphans orphans={orphans} graceMs={settings.timings.orphanMs} />}
+        <StoreAlarms health={storeHealth} />
+        {stuck.length > 0 && <StuckDeletions rows={stuck} />}
+        {orphans.length > 0 && <Orphans orphans={orphans} graceMs={services.settings.timings.orphanMs} />}
       </div>
       <Stats
         items={[
           {
             label: 'Billing now',
-            value: rate(hourly),
-            note: unpriced
-              ? `and ${count(unpriced, 'machine')} with no price`
-              : `${usd(hourly * 24)} a day at this rate`,
+            value: formatRate(usdPerHour),
+            note: unpricedCount
+              ? `and ${pluralize(unpricedCount, 'machine')} with no price`
+              : `${usd(usdPerHour * 24)} a day at this rate`,
           },
           {
             label: 'Machines',
             value: String(billing.length),
-            note: `${count(sum(billing.map((row) => row.gpu_count)), 'GPU')} on ${count(clouds, 'provider')}`,
+            note: `${pluralize(sum(billing.map((row) => row.gpu_count)), 'GPU')} on ${pluralize(providerCount, 'provider')}`,
           },
           {
             label: 'Spent today',
-            value: usd(sum(ledgers.map((books) => books.totals(dayOf(books.now)).accrued))),
+            value: usd(sum(spends.map(({ today }) => today.accrued))),
             note: 'since 00:00 UTC',
           },
           {
             label: 'Committed',
-            value: usd(sum(ledgers.map((books) => books.totals(ALWAYS).committed))),
+            value: usd(sum(spends.map(({ committed }) => committed))),
             note: 'if every lease runs to its end',
           },
         ]}
@@ -166,7 +198,13 @@ export const machinesRoutes = new Hono<Env>().get('/machines', async (c) => {
       <Card id="live" title="Live" live>
         <Table
           rows={open.filter((row) => !isStuck(row))}
-          columns={[...WHAT, STATUS, RATE, { title: 'Ends', cell: (row) => <Until row={row} /> }, ACTION]}
+          columns={[
+            ...IDENTITY_COLUMNS,
+            STATUS_COLUMN,
+            RATE_COLUMN,
+            { title: 'Ends', cell: (row) => <EndTime row={row} /> },
+            ACTION_COLUMN,
+          ]}
           empty={
             <>
               No machine is live. Agents can rent from the clouds that are enabled in{' '}
@@ -175,24 +213,37 @@ export const machinesRoutes = new Hono<Env>().get('/machines', async (c) => {
           }
         />
       </Card>
-      <Card id="ended" title="Recently ended" live>
-        <Table
-          rows={ended.slice(0, ENDED_SHOWN).map(rowOf)}
-          columns={[
-            ...WHAT,
-            STATUS,
-            { title: 'Cost', kind: 'number', cell: (row) => usd(row.cost_usd) },
-            {
-              title: 'Ended',
-              cell: (row) => (
-                <Two under={endReason(row)}>
-                  <When at={row.terminated_at} />
-                </Two>
-              ),
-            },
-          ]}
-          empty="None yet."
-        />
+      <Card id="ended" title="Ended" note="The last to end comes first.">
+        <search>
+          <form method="get" action="machines#ended" class="form inline">
+            <Field name="search" label="Search" value={search} placeholder="Id, provider, project or experiment" />
+            <Submit>Find</Submit>
+          </form>
+        </search>
+        <div id="ended-list" data-live="">
+          <Table
+            rows={ended.items.map(toRow)}
+            columns={[
+              ...IDENTITY_COLUMNS,
+              STATUS_COLUMN,
+              { title: 'Cost', kind: 'number', cell: (row) => usd(row.cost_usd) },
+              {
+                title: 'Ended',
+                cell: (row) => (
+                  <WithNote note={endReason(row)}>
+                    <When at={row.terminated_at} />
+                  </WithNote>
+                ),
+              },
+            ]}
+            empty={search ? 'No ended machine matches.' : 'None yet.'}
+          />
+          {older && (
+            <p class="empty">
+              <a href={older}>Older machines</a>
+            </p>
+          )}
+        </div>
       </Card>
     </>,
   );

@@ -1,11 +1,12 @@
 import { Hono } from 'hono';
 import type { FC } from 'hono/jsx';
+import { invalid } from '../../../contract/errors';
 import { allowsExecution, type ExperimentStatus } from '../../../contract/project';
-import type { Experiment } from '../../../store/experiments';
-import { allProjects, type Ctx, call, done, type Env, formOf, type Project } from '../context';
-import { count, usd, words } from '../format';
-import { page } from '../layout';
-import { Action, Badge, Card, Field, Form, Submit, Table, type Tone, Two, When } from '../parts';
+import type { Experiment } from '../../../store/records/experiments';
+import { type ConsoleContext, call, type Env, formReply, listAllProjects, type Project, readForm } from '../context';
+import { humanize, pluralize, usd } from '../format';
+import { renderPage } from '../layout';
+import { Action, Badge, Card, Field, Form, Submit, Table, type Tone, When, WithNote } from '../parts';
 
 const WAITING_SHOWN = 200;
 
@@ -21,34 +22,39 @@ export interface ProjectExperiment extends Experiment {
 }
 
 /** The experiments that cannot go on without the operator. */
-export async function awaitingApproval(c: Ctx, project: Project): Promise<ProjectExperiment[]> {
-  const held = (['planned', 'interrupted'] as const).filter((status) => !allowsExecution(status, project));
-  const lists = held.map((status) => c.var.services.store.experiments.list(project.project_id, status, WAITING_SHOWN));
+export async function listAwaitingApproval(c: ConsoleContext, project: Project): Promise<ProjectExperiment[]> {
+  const blockedStatuses = (['planned', 'interrupted'] as const).filter((status) => !allowsExecution(status, project));
+  const lists = blockedStatuses.map((status) =>
+    c.var.services.store.experiments.list(project.project_id, status, WAITING_SHOWN),
+  );
   return (await Promise.all(lists)).flat().map((experiment) => ({ ...experiment, project }));
 }
+
+const Verdicts: FC<ProjectExperiment> = ({ id, status, project }) => {
+  const to = `projects/${project.project_id}`;
+  // Encoded, because HTML would not carry every line end in an id unchanged.
+  const values = { experiment: encodeURIComponent(id) };
+  if (status === 'complete') return <Action to={`${to}/approve`} label="Reopen" of={id} values={values} />;
+  return (
+    <div class="buttons">
+      <Action to={`${to}/approve`} label="Approve" of={id} values={values} primary />
+      <Action to={`${to}/reject`} label="Reject" of={id} values={values} />
+    </div>
+  );
+};
 
 export const Experiments: FC<{ rows: ProjectExperiment[] }> = ({ rows }) => (
   <Table
     rows={rows}
     empty="None yet. One exists from the first call that names it."
     columns={[
-      { title: 'Experiment', cell: ({ id, project }) => <Two under={project.name}>{id}</Two> },
-      { title: 'Status', cell: ({ status }) => <Badge tone={TONES[status]}>{words(status)}</Badge> },
+      { title: 'Experiment', cell: ({ id, project }) => <WithNote note={project.label}>{id}</WithNote> },
+      { title: 'Status', cell: ({ status }) => <Badge tone={TONES[status]}>{humanize(status)}</Badge> },
       { title: 'First used', cell: ({ created_at }) => <When at={created_at} /> },
       {
         title: 'Actions',
         kind: 'actions',
-        cell: ({ id, status, project }) =>
-          !allowsExecution(status, project) && (
-            <Action
-              to={`projects/${project.project_id}/approve`}
-              label={status === 'complete' ? 'Reopen' : 'Approve'}
-              of={id}
-              // Encoded, because HTML would not carry every line end in an id unchanged.
-              values={{ experiment: encodeURIComponent(id) }}
-              primary={status !== 'complete'}
-            />
-          ),
+        cell: (experiment) => !allowsExecution(experiment.status, experiment.project) && <Verdicts {...experiment} />,
       },
     ]}
   />
@@ -57,19 +63,31 @@ export const Experiments: FC<{ rows: ProjectExperiment[] }> = ({ rows }) => (
 export const ProjectBadge: FC<{ project: Project }> = ({ project }) =>
   project.paused ? <Badge tone="warn">Paused</Badge> : <Badge tone="good">Active</Badge>;
 
-const limit = (size: number | null): string => (size === null ? 'None' : usd(size));
+const formatLimit = (size: number | null): string => (size === null ? 'None' : usd(size));
+
+/** The tools accept a name that is taken, but a person who types one has most likely made a mistake. */
+export async function requireUnusedName(c: ConsoleContext, name: string | undefined, ownId?: string): Promise<void> {
+  const wanted = name?.trim().toLowerCase();
+  const others = (await listAllProjects(c)).filter(({ project_id }) => project_id !== ownId);
+  if (others.some((other) => other.name.toLowerCase() === wanted)) throw invalid('name', 'another project has it.');
+}
+
+async function transitionExperiment(c: ConsoleContext, transition: 'approve' | 'complete'): Promise<void> {
+  const experiment_id = decodeURIComponent((await readForm(c)).experiment ?? '');
+  await call(c, 'experiment.transition', { project_id: c.req.param('project'), experiment_id, transition });
+}
 
 export const projectsRoutes = new Hono<Env>()
   .get('/projects', async (c) => {
-    const [projects, leases] = await Promise.all([allProjects(c), c.var.services.store.leases.notTerminated()]);
-    const waiting = (await Promise.all(projects.map((project) => awaitingApproval(c, project)))).flat();
-    return page(
+    const [projects, leases] = await Promise.all([listAllProjects(c), c.var.services.store.leases.notTerminated()]);
+    const waiting = (await Promise.all(projects.map((project) => listAwaitingApproval(c, project)))).flat();
+    return renderPage(
       c,
       { title: 'Projects', section: 'projects', lead: 'Each has its own keys, clouds and limits.', polls: true },
       <>
         <div id="approvals" class="stack" data-live="">
           {waiting.length > 0 && (
-            <Card id="waiting" tone="warn" title={`${count(waiting.length, 'experiment')} to approve`}>
+            <Card id="waiting" tone="warn" title={`${pluralize(waiting.length, 'experiment')} to approve`}>
               <Experiments rows={waiting} />
             </Card>
           )}
@@ -82,11 +100,11 @@ export const projectsRoutes = new Hono<Env>()
               {
                 title: 'Project',
                 cell: ({ project_id, name }) => (
-                  <Two under={<code>{project_id}</code>}>
+                  <WithNote note={<code>{project_id}</code>}>
                     <a class="strong" href={`projects/${project_id}`}>
                       {name}
                     </a>
-                  </Two>
+                  </WithNote>
                 ),
               },
               { title: 'State', cell: (project) => <ProjectBadge project={project} /> },
@@ -96,8 +114,8 @@ export const projectsRoutes = new Hono<Env>()
                 kind: 'number',
                 cell: ({ project_id }) => String(leases.filter((lease) => lease.project_id === project_id).length),
               },
-              { title: 'Daily limit', kind: 'number', cell: (project) => limit(project.daily_limit_usd) },
-              { title: 'Monthly limit', kind: 'number', cell: (project) => limit(project.monthly_limit_usd) },
+              { title: 'Daily limit', kind: 'number', cell: (project) => formatLimit(project.daily_limit_usd) },
+              { title: 'Monthly limit', kind: 'number', cell: (project) => formatLimit(project.monthly_limit_usd) },
             ]}
           />
         </Card>
@@ -111,15 +129,16 @@ export const projectsRoutes = new Hono<Env>()
     );
   })
   .post('/projects', async (c) => {
-    const { project_id, api_key } = await call(c, 'project.create', { name: (await formOf(c)).name });
-    return done(c, { once: { name: 'agent key', value: api_key }, location: `projects/${project_id}` });
+    const { name } = await readForm(c);
+    await requireUnusedName(c, name);
+    const { project_id, api_key } = await call(c, 'project.create', { name });
+    return formReply(c, { once: { name: 'agent key', value: api_key }, location: `projects/${project_id}` });
   })
   .post('/projects/:project/approve', async (c) => {
-    const experiment_id = decodeURIComponent((await formOf(c)).experiment ?? '');
-    await call(c, 'experiment.transition', {
-      project_id: c.req.param('project'),
-      experiment_id,
-      transition: 'approve',
-    });
-    return done(c, { message: 'Approved.' });
+    await transitionExperiment(c, 'approve');
+    return formReply(c, { message: 'Approved.' });
+  })
+  .post('/projects/:project/reject', async (c) => {
+    await transitionExperiment(c, 'complete');
+    return formReply(c, { message: "Rejected. It counts as complete, and you can reopen it on its project's page." });
   });

@@ -1,6 +1,6 @@
 import { Hono } from 'hono';
 import type { FC } from 'hono/jsx';
-import { call, done, type Env, formOf, isBlank, type Project, type ReplyOf } from '../context';
+import { call, type Env, formReply, type Project, type ReplyOf, readForm } from '../context';
 import { Action, Card, Field, Form, Submit, Table, When } from '../parts';
 
 export const Secrets: FC<{ projectId: string; secrets: ReplyOf<'secret.list'>['secrets'] }> = ({
@@ -46,14 +46,24 @@ export const Webhook: FC<{ project: Project }> = ({ project: { project_id, webho
     id="webhook"
     title="Webhook"
     note="It is told of finished jobs, ending machines, stuck deletions, orphans and near limits."
+    aside={
+      webhook_url && (
+        <Action
+          to={`projects/${project_id}/webhook/delete`}
+          label="Turn off"
+          of="the webhook"
+          confirm="Its URL and its signing secret are forgotten."
+        />
+      )
+    }
   >
     <Form to={`projects/${project_id}/webhook`}>
       <Field
         name="webhook_url"
         label="Webhook URL"
-        value={webhook_url}
-        placeholder="https://"
-        help="Blank turns it off."
+        placeholder={webhook_url ? `${new URL(webhook_url).origin}/…` : 'https://'}
+        help={webhook_url && 'Only its host is shown, since the rest is often a secret. Blank keeps it.'}
+        required={!webhook_url}
       />
       <Field
         name="webhook_secret"
@@ -70,27 +80,29 @@ export const Webhook: FC<{ project: Project }> = ({ project: { project_id, webho
 export const secretRoutes = new Hono<Env>()
   .basePath('/projects/:project')
   .post('/secrets', async (c) => {
-    const { name, value } = await formOf(c);
+    const { name, value } = await readForm(c);
     const saved = await call(c, 'secret.set', { project_id: c.req.param('project'), name, value });
-    return done(c, { message: `${saved.name} is set.` });
+    return formReply(c, { message: `${saved.name} is set.` });
   })
   .post('/secrets/delete', async (c) => {
     const { name } = await call(c, 'secret.delete', {
       project_id: c.req.param('project'),
-      name: (await formOf(c)).name,
+      name: (await readForm(c)).name,
     });
-    return done(c, { message: `${name} is deleted.` });
+    return formReply(c, { message: `${name} is deleted.` });
   })
   .post('/webhook', async (c) => {
-    const { webhook_url, webhook_secret } = await formOf(c);
-    const clear = isBlank(webhook_url) ? ['webhook_url'] : [];
+    const { webhook_url, webhook_secret } = await readForm(c);
     const saved = await call(c, 'project.update', {
       project_id: c.req.param('project'),
       webhook_url,
       webhook_secret,
-      clear,
     });
     const once =
       saved.webhook_secret === undefined ? undefined : { name: 'signing secret', value: saved.webhook_secret };
-    return done(c, { message: saved.webhook_url ? 'Saved.' : 'The webhook is off.', once });
+    return formReply(c, { message: saved.webhook_url ? 'Saved.' : 'The webhook is off.', once });
+  })
+  .post('/webhook/delete', async (c) => {
+    await call(c, 'project.update', { project_id: c.req.param('project'), clear: ['webhook_url'] });
+    return formReply(c, { message: 'The webhook is off.' });
   });

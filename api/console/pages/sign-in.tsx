@@ -1,8 +1,8 @@
-import type { Ctx } from '../context';
+import type { ConsoleContext } from '../context';
 import { Brand, Document } from '../layout';
 import { Form, Submit } from '../parts';
 
-export const signInPage = (c: Ctx): Response | Promise<Response> =>
+export const signInPage = (c: ConsoleContext): Response | Promise<Response> =>
   c.html(
     <Document c={c} title="Sign in">
       <main id="sign-in" class="door">

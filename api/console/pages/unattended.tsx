@@ -1,15 +1,15 @@
 import type { Child, FC } from 'hono/jsx';
 import type { Snapshot } from '../../../contract/lease';
 import type { Attempt } from '../../../contract/unattended';
-import { cloudTitle, rate, span, words } from '../format';
-import { Badge, Card, Table, Two, When } from '../parts';
+import { cloudTitle, formatBytes, formatDuration, formatRate, humanize } from '../format';
+import { Badge, Card, Table, When, WithNote } from '../parts';
 
-/** What the lease does by itself, as facts. */
+/** The rows of a machine's details that say what its lease does by itself. */
 export const unattendedFacts = (machine: Snapshot): [string, Child][] => [
   ['Extends itself', machine.auto_extend && 'While a job runs'],
-  ['Ends when idle for', machine.idle_timeout_seconds && span(machine.idle_timeout_seconds * 1000)],
+  ['Ends when idle for', machine.idle_timeout_seconds && formatDuration(machine.idle_timeout_seconds * 1000)],
   ['Keeps at its end', machine.retain?.join(', ')],
-  ['Kept', machine.retained_artifact_id && <a href={`files/${machine.retained_artifact_id}`}>Download</a>],
+  ['Saved so far', machine.saved_bytes > 0 && formatBytes(machine.saved_bytes)],
 ];
 
 export const Attempts: FC<{ attempts: Attempt[] }> = ({ attempts }) => (
@@ -20,18 +20,18 @@ export const Attempts: FC<{ attempts: Attempt[] }> = ({ attempts }) => (
         {
           title: 'Offer',
           cell: ({ provider, region, instance_type }) => (
-            <Two under={[cloudTitle(provider), region].filter(Boolean).join(', ')}>{instance_type}</Two>
+            <WithNote note={[cloudTitle(provider), region].filter(Boolean).join(', ')}>{instance_type}</WithNote>
           ),
         },
         {
           title: 'Outcome',
           cell: ({ outcome, detail }) => (
-            <Two under={detail}>
-              <Badge tone={outcome === 'ordered' ? 'good' : 'warn'}>{words(outcome)}</Badge>
-            </Two>
+            <WithNote note={detail}>
+              <Badge tone={outcome === 'ordered' ? 'good' : 'warn'}>{humanize(outcome)}</Badge>
+            </WithNote>
           ),
         },
-        { title: 'Rate', kind: 'number', cell: (attempt) => rate(attempt.price_usd_per_hour) },
+        { title: 'Rate', kind: 'number', cell: (attempt) => formatRate(attempt.price_usd_per_hour) },
         { title: 'Tried', cell: ({ at }) => <When at={at} /> },
       ]}
     />
