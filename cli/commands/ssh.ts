@@ -1,14 +1,17 @@
 import { spawn } from 'node:child_process';
-import { exitOf, requireProgram } from './external';
-import { shellLine, splitAtDashes } from './flags';
-import { Gateway } from './gateway';
-import { saveLogin } from './login';
-import { findMachine } from './names';
-import { awaitRunning } from './waiting';
+import { saveLogin } from '../client/login';
+import { findMachine } from '../client/names';
+import { PatientClient } from '../client/patient-client';
+import { awaitRunning } from '../client/waiting';
+import { splitAtDashes, toShellLine } from '../flags';
+import { awaitExitCode, requireProgram } from '../programs/external';
 
-function forwarding(typed: string): string[] {
-  const [, local, remote] = /^(?:(\d+):)?(\d+)$/.exec(typed.trim()) ?? [];
-  return ['-L', remote ? `${local ?? remote}:localhost:${remote}` : typed];
+/** Takes `8888` and `9000:8888`. Anything else goes to ssh as it is, so its full form works too. */
+function toForwardArguments(typed: string): string[] {
+  const match = /^(?:(\d+):)?(\d+)$/.exec(typed.trim());
+  if (!match) return ['-L', typed];
+  const [, local, remote] = match;
+  return ['-L', `${local ?? remote}:localhost:${remote}`];
 }
 
 export async function ssh(
@@ -18,18 +21,12 @@ export async function ssh(
   const { before, after } = splitAtDashes(words);
   if (before.length > 1) throw new Error('Put -- before the command: merv-sandboxes ssh [machine] -- nvidia-smi');
   const program = requireProgram('ssh');
-  const gateway = new Gateway();
-  const machine = await awaitRunning(gateway, await findMachine(gateway, before[0]));
+  const client = new PatientClient();
+  const machine = await awaitRunning(client, await findMachine(client, before[0]));
   const { cwd, options } = saveLogin(machine.sandbox_uid, machine.ssh);
-  const args = [
-    ...options,
-    ...forward.flatMap(forwarding),
-    ...(tty ? ['-t'] : []),
-    '-l',
-    machine.ssh.user,
-    '--',
-    machine.ssh.host,
-  ];
-  const command = after.length ? [shellLine(after)] : [];
-  process.exitCode = await exitOf(spawn(program, [...args, ...command], { cwd, stdio: 'inherit' }));
+  const args = [...options, ...forward.flatMap(toForwardArguments)];
+  if (tty) args.push('-t');
+  args.push('-l', machine.ssh.user, '--', machine.ssh.host);
+  if (after.length > 0) args.push(toShellLine(after));
+  process.exitCode = await awaitExitCode(spawn(program, args, { cwd, stdio: 'inherit' }));
 }

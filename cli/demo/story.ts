@@ -6,15 +6,32 @@ import { promisify } from 'node:util';
 import type { MervClient, ToolOutput } from '../../api/client';
 
 const exec = promisify(execFile);
-const step = (text: string): void => console.log(`\n${text}`);
-const show = (text: string): void => console.log(text.trimEnd().replace(/^/gm, '   '));
+export const step = (text: string): void => console.log(`\n${text}`);
+export const show = (text: string): void => console.log(text.trimEnd().replace(/^/gm, '   '));
 
-/** What an agent does, through the same tools. */
+/** Does what an agent would, through the same tools. */
 export async function tellStory(agent: MervClient, folder: string): Promise<void> {
   const key = join(folder, 'key');
   await exec('ssh-keygen', ['-q', '-t', 'ed25519', '-N', '', '-f', key]);
 
   step('1. Rent a machine (sandbox.request)');
+  const sandbox_uid = await rent(agent, key);
+
+  step('2. Train a small model as a durable job (sandbox.run)');
+  const log = await train(agent, sandbox_uid);
+
+  step('3. Pull the results with rsync (sandbox.pull_outputs)');
+  await pullResults(agent, sandbox_uid, key, folder);
+  const model = await readFile(join(folder, 'results/model.json'), 'utf8');
+  const hash = createHash('sha256').update(model).digest('hex');
+  if (!log.includes(hash)) throw new Error('The pulled file is not the one that the job wrote.');
+  show(`results/model.json has the hash that the job printed: ${model}`);
+
+  step('4. Give the machine back, in two steps (sandbox.release)');
+  await release(agent, sandbox_uid);
+}
+
+async function rent(agent: MervClient, key: string): Promise<string> {
   const { errors } = await agent.call('sandbox.options', {});
   if (errors[0]) throw new Error(errors[0].message);
   const public_key = await readFile(`${key}.pub`, 'utf8');
@@ -26,15 +43,20 @@ export async function tellStory(agent: MervClient, folder: string): Promise<void
   });
   const { ssh } = await awaitStatus(agent, sandbox_uid, 'running');
   show(`${sandbox_uid} is running at ${ssh?.user}@${ssh?.host}:${ssh?.port}`);
+  return sandbox_uid;
+}
 
-  step('2. Train a small model as a durable job (sandbox.run)');
+/** Gives what the job printed. */
+async function train(agent: MervClient, sandbox_uid: string): Promise<string> {
   const command = await readFile(join(__dirname, 'train.sh'), 'utf8');
   const { job_id } = await agent.call('sandbox.run', { sandbox_uid, command, name: 'train', timeout_seconds: 20 });
   const job = await agent.call('sandbox.job', { job_id, wait_seconds: 30, stream: 'stdout' });
   show(`${job.output?.text}${job_id} ${job.state} with exit code ${job.exit_code}`);
   if (job.state !== 'succeeded') throw new Error('The job did not succeed.');
+  return job.output?.text ?? '';
+}
 
-  step('3. Pull the results with rsync (sandbox.pull_outputs)');
+async function pullResults(agent: MervClient, sandbox_uid: string, key: string, folder: string): Promise<void> {
   const pull = await agent.call('sandbox.pull_outputs', { sandbox_uid });
   const files = {
     '<key_path>': key,
@@ -44,16 +66,12 @@ export async function tellStory(agent: MervClient, folder: string): Promise<void
   };
   await writeFile(files['<certificate_path>'], pull.ssh.certificate);
   await writeFile(files['<known_hosts_path>'], pull.ssh.known_hosts);
-  await exec('sh', [
-    '-c',
-    Object.entries(files).reduce((line, [placeholder, path]) => line.replaceAll(placeholder, () => path), pull.command),
-  ]);
-  const model = await readFile(join(folder, 'results/model.json'), 'utf8');
-  if (!job.output?.text.includes(createHash('sha256').update(model).digest('hex')))
-    throw new Error('The pulled file is not the one that the job wrote.');
-  show(`results/model.json has the hash that the job printed: ${model}`);
+  let command = pull.command;
+  for (const [placeholder, path] of Object.entries(files)) command = command.replaceAll(placeholder, () => path);
+  await exec('sh', ['-c', command]);
+}
 
-  step('4. Give the machine back, in two steps (sandbox.release)');
+async function release(agent: MervClient, sandbox_uid: string): Promise<void> {
   const { status, checklist } = await agent.call('sandbox.release', { sandbox_uid });
   show(`${status}: this would destroy ${checklist?.[0]?.workspace?.map(({ path }) => path).join(', ')}`);
   show((await agent.call('sandbox.release', { sandbox_uid, confirm_retained: true })).status);

@@ -18,7 +18,8 @@ function isWritable(dir: string): boolean {
 /** Where new programs go. npm replaces a package under node_modules at each upgrade, so nothing is kept there. */
 export function toolsDir(): string {
   const root = packageRoot();
-  if (!root.split(sep).includes('node_modules') && isWritable(root)) return join(root, '.tools');
+  const isCheckout = !root.split(sep).includes('node_modules');
+  if (isCheckout && isWritable(root)) return join(root, '.tools');
   return join(envPaths('merv-sandboxes', { suffix: '' }).cache, 'tools');
 }
 
@@ -26,5 +27,6 @@ export function toolsDir(): string {
 export function usePrograms(): void {
   const installed = [join(packageRoot(), '.tools'), toolsDir()].map((dir) => join(dir, 'bin'));
   const own = process.env.PATH?.split(delimiter) ?? [];
+  // sshd is in /usr/sbin, which the PATH of a user who is not root often lacks.
   process.env.PATH = [...new Set([...own, '/usr/sbin', ...installed])].join(delimiter);
 }

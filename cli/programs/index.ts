@@ -1,5 +1,5 @@
 import { toolsDir, usePrograms } from './folders';
-import { installMissing } from './install';
+import { installIfPossible, installMissing } from './install';
 import type { Program } from './program';
 import { temporalCli } from './temporal';
 
@@ -19,8 +19,15 @@ const forLocalMachines: Program[] = [
   { name: 'bwrap', conda: 'bubblewrap', debian: 'bubblewrap' },
 ];
 
+/** Gives a local machine a network of its own. Some systems have no package of it, and the clouds work without. */
+const pasta: Program = { name: 'pasta', conda: 'passt', debian: 'passt' };
+/** Closes clouds' metadata services in that network. Only a small container image lacks it. */
+const ip: Program = { name: 'ip', debian: 'iproute2' };
+
 /** Puts the service's programs, and those in `also`, on the PATH. If it cannot, the error is the command to run. */
 export async function ensurePrograms({ also = [] }: { also?: Program[] } = {}): Promise<void> {
   usePrograms();
-  await installMissing([temporalCli(), ...(process.platform === 'linux' ? forLocalMachines : []), ...also], toolsDir());
+  const isLinux = process.platform === 'linux';
+  await installMissing([temporalCli(), ...(isLinux ? forLocalMachines : []), ...also], toolsDir());
+  if (isLinux) for (const program of [pasta, ip]) await installIfPossible(program, toolsDir());
 }

@@ -1,12 +1,17 @@
 import { execFile } from 'node:child_process';
 import { stripVTControlCharacters } from 'node:util';
 
+const MAX_OUTPUT_BYTES = 64 * 1024 * 1024;
+
+/** A program that the service or its tests need, with the ways to install it. */
 export interface Program {
   /** The command. */
   name: string;
-  /** Its conda-forge package. */
-  conda?: string;
-  /** Gets a conda environment of its own, so that its many dependencies hold back nobody else's. */
+  /** Its conda-forge package, or several that it needs beside it. */
+  conda?: string | string[];
+  /** What the command is called in that package, if not `name`. */
+  condaCommand?: string;
+  /** Gets a conda environment of its own, so that its many dependencies do not force old versions of other programs. */
   alone?: boolean;
   /** Its Debian package. */
   debian?: string;
@@ -20,10 +25,10 @@ export interface Program {
   byHand?: string;
 }
 
-/** Gives the command's output. If it fails, the error is one line with its last complaint. */
+/** Gives the command's output. If it fails, the error is the line of its output that best says why. */
 export function run(command: string, args: string[], cwd?: string): Promise<string> {
   return new Promise((resolve, reject) => {
-    execFile(command, args, { cwd, env: process.env, maxBuffer: 2 ** 26 }, (error, stdout, stderr) => {
+    execFile(command, args, { cwd, env: process.env, maxBuffer: MAX_OUTPUT_BYTES }, (error, stdout, stderr) => {
       if (!error) return resolve(stdout);
       const lines = (stripVTControlCharacters(`${stdout}\n${stderr}`).trim() || error.message).split('\n');
       const complaint = lines.find((line) => /^\W*(E:|error|critical)/i.test(line)) ?? lines.at(-1);

@@ -2,14 +2,15 @@ import { setFlagsFromString } from 'node:v8';
 import pino from 'pino';
 import type { Backend } from '../../api/services';
 import type { Settings } from '../../contract/settings';
-import { Keys } from '../../machine/keys';
-import { Pool } from '../../machine/pool';
+import { Keys } from '../../machine/ssh/keys';
+import { Pool } from '../../machine/ssh/pool';
+import { Catalog } from '../../providers/catalog';
 import { Clouds } from '../../providers/clouds';
 import { Store } from '../../store';
 import { type TemporalTarget, temporalClient } from '../../temporal/connect';
 import { Workflows } from '../../temporal/workflows';
 
-/** No code logs these. This is the net under that rule. */
+/** No code should log these fields. The logger masks them all the same, in case some code does. */
 const SECRET_FIELDS = [
   'api_key',
   'authorization',
@@ -25,7 +26,7 @@ export interface OpenBackend extends Backend {
   close(): Promise<void>;
 }
 
-/** Everything that a gateway or a worker stands on. Temporal need not be up yet. */
+/** Opens everything that a gateway or a worker needs. Temporal need not be up yet. */
 export async function openBackend(settings: Settings, temporal: TemporalTarget): Promise<OpenBackend> {
   // Where memory is plentiful V8 lets a heap reach four times what is live, which for many leases is mostly garbage.
   setFlagsFromString('--heap-growing-percent=40');
@@ -36,12 +37,14 @@ export async function openBackend(settings: Settings, temporal: TemporalTarget):
   const keys = new Keys(settings.masterKey);
   const pool = new Pool(keys);
   const client = temporalClient(temporal);
+  const clouds = new Clouds(settings, log);
   return {
     settings,
     store,
     keys,
     pool,
-    clouds: new Clouds(settings),
+    clouds,
+    catalog: new Catalog(clouds, settings.timings.paceScale),
     workflows: new Workflows(client, store, settings),
     log,
     async close() {

@@ -1,4 +1,4 @@
-/** Resolves at the first Ctrl-C or SIGTERM. npm passes on a Ctrl-C that its child also got, so repeats are ignored. */
+/** Resolves at the first signal to stop. Later ones are ignored, because under npm one Ctrl-C arrives twice. */
 export function stopRequested(): Promise<void> {
   return new Promise((resolve) => {
     for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => resolve());

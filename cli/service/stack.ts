@@ -3,9 +3,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { msToTs } from '@temporalio/common/lib/time';
 import type { Backend } from '../../api/services';
 import type { Settings } from '../../contract/settings';
-import { unconfigured } from '../../store/accounts';
-import { lockFile } from '../../store/sqlite';
-import type { Connection } from '../connection';
+import { definitions } from '../../providers/registry';
+import { lockFile } from '../../store/db/sqlite';
+import { unconfigured } from '../../store/records/accounts';
+import type { Connection } from '../client/connection';
 import { ensurePrograms } from '../programs';
 import { startTemporal } from './temporal-server';
 
@@ -17,25 +18,35 @@ export interface Stack {
   stop(): Promise<void>;
 }
 
-/** Temporal keeps closed histories for a day unless told otherwise. Logs and artifacts are kept for this long. */
+/** Temporal keeps closed histories for a day unless told otherwise. We keep them as long as logs and artifacts. */
 const RETENTION_DAYS = 60;
+const RETRY_MS = 25;
 
-/** Temporal, a worker and the gateway on one computer. */
+const lockDataDir = (dataDir: string) => lockFile(join(dataDir, 'dev.lock'));
+
+export function isDevRunning(dataDir: string): boolean {
+  const lock = lockDataDir(dataDir);
+  lock?.release();
+  return lock === null;
+}
+
+/** Starts Temporal, a worker and the gateway on this computer. If one fails to start, the others are stopped. */
 export async function startStack(given: Settings, ports?: { grpc: number; ui: number }): Promise<Stack> {
   await ensurePrograms();
-  const lock = lockFile(join(given.dataDir, 'dev.lock'));
+  const lock = lockDataDir(given.dataDir);
   if (!lock)
     throw new Error(
       `Another merv-sandboxes dev is using ${given.dataDir}. Stop it, or set MERV_DATA_DIR to another folder.`,
     );
-  const undo: (() => unknown)[] = [() => lock.release()];
+  // These run last to first, and only once.
+  const stopSteps: (() => unknown)[] = [() => lock.release()];
   const stop = async (): Promise<void> => {
-    for (const step of undo.splice(0).reverse()) await step();
+    for (const step of stopSteps.splice(0).reverse()) await step();
   };
   try {
     const temporal = await startTemporal(given.dataDir, ports);
-    undo.push(temporal.stop);
-    // Loaded while Temporal starts.
+    stopSteps.push(temporal.stop);
+    // These take a while to load, so they load while Temporal starts.
     const [{ openBackend }, { startGateway }, { installRuntime, startWorker }] = await Promise.all([
       import('./backend'),
       import('../../api'),
@@ -44,19 +55,19 @@ export async function startStack(given: Settings, ports?: { grpc: number; ui: nu
     const settings = { ...given, temporalUi: given.temporalUi ?? temporal.ui };
     const target = { connectionOptions: { address: temporal.address }, namespace: 'default' };
     const backend = await openBackend(settings, target);
-    undo.push(backend.close);
+    stopSteps.push(backend.close);
     const gateway = await startGateway(backend);
-    undo.push(gateway.stop);
-    const project = await firstProject(backend);
+    stopSteps.push(gateway.stop);
+    const project = await ensureFirstProject(backend);
 
     await temporal.ready;
-    await Promise.race([temporal.failed, keepHistories(backend)]);
+    await Promise.race([temporal.failed, setHistoryRetention(backend)]);
     installRuntime(backend.log);
     const worker = await Promise.race([temporal.failed, startWorker(backend, target)]);
-    // The gateway goes first, since its last calls need the worker.
-    undo.splice(-1, 0, worker.stop);
+    // The worker stops after the gateway, whose last calls need it.
+    stopSteps.splice(stopSteps.indexOf(gateway.stop), 0, worker.stop);
     const failed = Promise.race([temporal.failed, worker.done]);
-    await Promise.race([failed, until(() => backend.workflows.hasWorker())]);
+    await Promise.race([failed, retryUntil(() => backend.workflows.hasWorker())]);
 
     const connection = {
       url: gateway.url,
@@ -72,27 +83,45 @@ export async function startStack(given: Settings, ports?: { grpc: number; ui: nu
   }
 }
 
-async function until(holds: () => Promise<unknown>): Promise<void> {
-  while (!(await holds().catch(() => false))) await sleep(25);
+async function retryUntil(succeeds: () => Promise<unknown>): Promise<void> {
+  while (!(await succeeds().catch(() => false))) await sleep(RETRY_MS);
 }
 
-const keepHistories = ({ workflows }: Backend): Promise<void> =>
-  until(() =>
+const setHistoryRetention = ({ workflows }: Backend): Promise<void> =>
+  retryUntil(() =>
     workflows.client.workflowService.updateNamespace({
       namespace: 'default',
       config: { workflowExecutionRetentionTtl: msToTs(`${RETENTION_DAYS} days`) },
     }),
   );
 
-/** Its key is derived from the master key, so every start gives the same one although only its hash is stored. */
-async function firstProject({ store }: Backend): Promise<{ api_key: string; project_id: string }> {
-  const api_key = `mk_${store.sealer.sign('first project key')}`;
-  const known = await store.projects.findKey(api_key);
-  if (known) return { api_key, project_id: known.project_id };
+/** Each key of the project `default` is derived from the master key, so every start can give the same one again. */
+function deriveFirstKey({ store }: Pick<Backend, 'store'>, timesRevoked: number): string {
+  const suffix = timesRevoked === 0 ? [] : [timesRevoked];
+  return `mk_${store.sealer.sign('first project key', ...suffix)}`;
+}
+
+/** Makes the project `default` on the first start, and a new key for it on a start after its key was revoked. */
+export async function ensureFirstProject({
+  store,
+}: Pick<Backend, 'store'>): Promise<{ api_key: string; project_id: string }> {
+  let project_id: string | undefined;
+  for (let timesRevoked = 0; ; timesRevoked++) {
+    const api_key = deriveFirstKey({ store }, timesRevoked);
+    const known = await store.projects.findKey(api_key);
+    project_id = known?.project_id ?? project_id ?? (await createFirstProject({ store }));
+    if (!known) await store.projects.createKey(project_id, 'first', api_key);
+    if (!known?.revoked_at) return { api_key, project_id };
+  }
+}
+
+async function createFirstProject({ store }: Pick<Backend, 'store'>): Promise<string> {
   const { id: project_id } = await store.projects.create('default');
-  const account = store.accounts.identify('local', {}, { price_usd_per_hour: 0 });
-  await store.accounts.save(account);
-  await store.accounts.configure(unconfigured(project_id, 'local'), { account_id: account.id, enabled: 1 });
-  await store.projects.createKey(project_id, 'first', api_key);
-  return { api_key, project_id };
+  for (const definition of definitions.filter(({ runsOnServiceHost }) => runsOnServiceHost)) {
+    const account = store.accounts.identify(definition.name, {}, definition.settings.parse({}));
+    await store.accounts.save(account);
+    const row = unconfigured(project_id, definition.name, definition);
+    await store.accounts.configure(row, { account_id: account.id, enabled: 1 });
+  }
+  return project_id;
 }

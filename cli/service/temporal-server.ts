@@ -12,7 +12,7 @@ export interface TemporalServer {
   ready: Promise<void>;
   /** Rejects if it ends before `stop`. */
   failed: Promise<never>;
-  /** With no time to stop in, it is killed outright. */
+  /** Asks it to stop, and kills it after `withinMs`. With 0 it is killed at once. */
   stop(withinMs?: number): Promise<void>;
 }
 
@@ -27,16 +27,17 @@ const TUNING = {
 };
 
 /** Ties the server to this process, however that ends: a line on the pipe asks it to stop, and its closing kills it. */
-const LEASH = `exec 3<&0
+const SUPERVISOR_SCRIPT = `exec 3<&0
 "$@" </dev/null 3<&- & server=$!
 { read -r _ && kill "$server" && read -r _; kill -KILL "$server"; } <&3 2>/dev/null &
 wait "$server"; kill "$!" 2>/dev/null`;
 
-const STOP_MS = 3000;
+const STOP_TIMEOUT_MS = 3000;
+const POLL_MS = 25;
 
 /** Temporal's development server, with its data on disk. */
 export async function startTemporal(dataDir: string, ports = { grpc: 7233, ui: 8233 }): Promise<TemporalServer> {
-  const [port, uiPort] = await Promise.all([portOrAnother(ports.grpc), portOrAnother(ports.ui)]);
+  const [port, uiPort] = await Promise.all([findFreePort(ports.grpc), findFreePort(ports.ui)]);
   const logFile = join(dataDir, 'temporal.log');
   const args = [
     ...['temporal', 'server', 'start-dev', '--ip', '127.0.0.1', '--port', `${port}`, '--ui-port', `${uiPort}`],
@@ -45,54 +46,62 @@ export async function startTemporal(dataDir: string, ports = { grpc: 7233, ui: 8
     ...Object.entries(TUNING).flatMap(([name, value]) => ['--dynamic-config-value', `${name}=${value}`]),
   ];
   const log = openSync(logFile, 'w');
-  // It has no use for our keys. Detached, so that Ctrl-C leaves it up while the worker drains.
-  // Collecting its garbage less often saves about a third of its idle CPU.
+  // It gets none of our environment, which holds keys. GOGC makes it collect garbage less often, which saves about a
+  // third of its idle CPU.
   const env = { PATH: process.env.PATH, HOME: dataDir, GOGC: '400' };
-  const leash = spawn('sh', ['-c', LEASH, 'sh', ...args], { detached: true, env, stdio: ['pipe', log, log] });
+  // Detached, so that Ctrl-C leaves it up while the worker finishes its work.
+  const supervisor = spawn('sh', ['-c', SUPERVISOR_SCRIPT, 'sh', ...args], {
+    detached: true,
+    env,
+    stdio: ['pipe', log, log],
+  });
   closeSync(log);
-  leash.stdin?.on('error', () => {});
+  supervisor.stdin?.on('error', () => {});
 
   let stopping = false;
-  const exited = once(leash, 'exit');
+  const exited = once(supervisor, 'exit');
   const failed = exited.then(() => {
     if (stopping) return new Promise<never>(() => {});
-    const lastWords = readFileSync(logFile, 'utf8').trim().split('\n').at(-1)?.slice(0, 300);
-    throw new Error(`Temporal stopped (${lastWords}). See ${logFile}, and start again.`);
+    const lastLine = readFileSync(logFile, 'utf8').trim().split('\n').at(-1)?.slice(0, 300);
+    throw new Error(`Temporal stopped (${lastLine}). See ${logFile}, and start again.`);
   });
-  const listening = async (): Promise<void> => {
-    while ((leash.exitCode ?? leash.signalCode) === null && !(await answers(port))) await sleep(25);
+  const awaitListening = async (): Promise<void> => {
+    const isAlive = (): boolean => supervisor.exitCode === null && supervisor.signalCode === null;
+    while (isAlive() && !(await acceptsConnections(port))) await sleep(POLL_MS);
   };
-  const ready = Promise.race([failed, listening()]);
+  const ready = Promise.race([failed, awaitListening()]);
+  // A failure may come before the caller awaits this, and must not count as an unhandled rejection.
   ready.catch(() => {});
   return {
     address: `127.0.0.1:${port}`,
     ui: `http://127.0.0.1:${uiPort}`,
     ready,
     failed,
-    async stop(withinMs = STOP_MS) {
+    async stop(withinMs = STOP_TIMEOUT_MS) {
       stopping = true;
-      if (withinMs > 0) leash.stdin?.write('\n');
+      if (withinMs > 0) supervisor.stdin?.write('\n');
       await Promise.race([exited, sleep(withinMs, null, { ref: false })]);
-      leash.stdin?.end();
+      supervisor.stdin?.end();
       await exited;
     },
   };
 }
 
-async function portOrAnother(wanted: number): Promise<number> {
+/** Gives `wanted` if it is free, and otherwise any port that is. */
+async function findFreePort(wanted: number): Promise<number> {
   const server = createServer().listen(wanted, '127.0.0.1');
   try {
     await once(server, 'listening');
   } catch (error) {
     if (wanted === 0) throw error;
-    return portOrAnother(0);
+    return findFreePort(0);
   }
   const { port } = server.address() as AddressInfo;
   await once(server.close(), 'close');
   return port;
 }
 
-async function answers(port: number): Promise<boolean> {
+async function acceptsConnections(port: number): Promise<boolean> {
   const socket = connect(port, '127.0.0.1');
   const connected = await once(socket, 'connect').then(Boolean, () => false);
   socket.destroy();
