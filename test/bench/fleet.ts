@@ -7,18 +7,23 @@ import { until } from '../support/until';
 import { startWorld } from '../support/world';
 import { quantile, report, shown, spread, timed } from './report';
 import type { Service } from './service';
+import { scaled } from './size';
 
-const [LEASES, WAITS] = [1000, 1000];
+const [LEASES, WAITS] = [scaled(1000), scaled(1000)];
 /** The time between two sweeps, so that exactly one is counted. */
-const IDLE_SECONDS = DEFAULT_SWEEP_SECONDS;
+const IDLE_SECONDS = scaled(DEFAULT_SWEEP_SECONDS);
+const DAY_SECONDS = 86_400;
+/** A third of the leases have these. The timeout is long enough for the last of them to be rented and measured. */
+const UNATTENDED = { auto_extend: true, idle_timeout_seconds: 3600 };
 
 export async function fleet(service: Service) {
-  await service.start();
+  // These machines stand in for a cloud's, and a network for each would take 14 GB.
+  await service.start({ MERV_LOCAL_NETWORK: 'host' });
   const { agent, temporal } = service;
   const machines = await service.rent(10);
   const reads = async () => {
     const times = [];
-    for (let i = 0; i < 1000; i++) {
+    for (let i = 0; i < scaled(1000); i++) {
       const { sandbox_uid } = machines[(i * 7919) % machines.length];
       times.push(await timed(() => agent.call('sandbox.get', { sandbox_uid })));
     }
@@ -31,7 +36,10 @@ export async function fleet(service: Service) {
   const jobs = await Promise.all(
     machines.map(({ sandbox_uid }) => agent.call('sandbox.run', { sandbox_uid, command: 'sleep 7000' })),
   );
-  const rentMs = await timed(async () => machines.push(...(await service.rent(LEASES - machines.length))));
+  const rentMs = await timed(async () => {
+    machines.push(...(await service.rent(Math.floor(LEASES / 3), UNATTENDED)));
+    machines.push(...(await service.rent(LEASES - machines.length)));
+  });
   report.note(`${machines.length} leases, each on a real machine of its own, rented in ${shown(rentMs / 1000)} s`);
   const waits = Array.from({ length: WAITS }, async (_, i) => {
     let job = jobs[Math.floor(i / 2) % jobs.length];
@@ -51,10 +59,13 @@ export async function fleet(service: Service) {
   await sleep(10_000);
   const pids = [service.process.pid, service.temporalPid()];
   const [eventsBefore, cpuBefore] = [await events(), pids.map((pid) => service.cpuSeconds(pid))];
+  const callsBefore = await service.countTemporalCalls();
   await sleep(IDLE_SECONDS * 1000);
   const [ours, theirs] = pids.map((pid, i) => (service.cpuSeconds(pid) - cpuBefore[i]) / IDLE_SECONDS);
   report.note(`idle cores: gateway and worker ${shown(ours)}, Temporal ${shown(theirs)}`);
-  report.atMost('idle cores in all', ours + theirs, 0.5);
+  report.atMost('idle cores in all', ours + theirs, 0.2);
+  const calls = (await service.countTemporalCalls()) - callsBefore;
+  report.atMost('calls to Temporal a lease a day, without polls', (calls / LEASES) * (DAY_SECONDS / IDLE_SECONDS), 100);
   const added = (await events()) - eventsBefore;
   report.atMost('history events a lease an hour', ((added / sample.length) * 3600) / IDLE_SECONDS, 20);
   report.atMost('p95 of sandbox.get ÷ that with 10 leases', (await reads()) / fewMs, 3);
@@ -107,11 +118,10 @@ export async function takeover(service: Service) {
   const { sandbox_uid } = await agent.rent();
   const { job_id } = await agent.call('sandbox.run', { sandbox_uid, command: 'sleep 2' });
   await agent.call('sandbox.job', { job_id, after: 'at-queued', wait_seconds: 30 });
-  // Just after the watch began, which is the worst moment: its whole heartbeat timeout is still to run.
   const ms = await timed(async () => {
     await world.kill('worker');
     await world.start('worker');
     assert.equal((await agent.awaitEnd({ job_id, status: 'running' })).state, 'succeeded');
   });
-  report.atMost("seconds from a worker's SIGKILL until another reports its job's end", ms / 1000, 35);
+  report.atMost("seconds from a worker's SIGKILL until another reports its job's end", ms / 1000, 12);
 }

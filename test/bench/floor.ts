@@ -5,8 +5,8 @@ import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
-import { Connection, run } from '../../machine/connection';
-import { Keys } from '../../machine/keys';
+import { Connection, runCommand } from '../../machine/ssh/connection';
+import { Keys } from '../../machine/ssh/keys';
 import type { Service } from './service';
 
 /** The two baselines: a fresh ssh, and bare Temporal with one pooled SSH launch. */
@@ -50,7 +50,7 @@ export async function startFloor(service: Service, machines) {
           await parent.executeUpdate('run', { args: [id] });
           await workflow.getHandle(id).result();
           const launch = `setsid -w sh -c 'bash -c true; echo $? >/tmp/exit' </dev/null >/dev/null 2>&1`;
-          assert.equal((await run(link, launch)).code, 0);
+          assert.equal((await runCommand(link, launch)).code, 0);
         },
       };
     }),

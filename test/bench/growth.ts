@@ -4,7 +4,7 @@ import Database from 'better-sqlite3';
 import pLimit from 'p-limit';
 import { newId } from '../../contract/ids';
 import { DAY_MS } from '../../contract/limits';
-import { dayName } from '../../store/ledger';
+import { dayName } from '../../store/spend/ledger';
 import { inTurns, median, report, spread, timed } from './report';
 import { Service } from './service';
 

@@ -22,7 +22,7 @@ export async function roundTrips(service: Service) {
       return trips.at(-1);
     },
   });
-  report.atMost('sandbox.run of true ÷ fresh ssh', median(times['sandbox.run']) / median(times['fresh ssh']), 1);
+  report.atMost('sandbox.run of true ÷ fresh ssh', median(times['sandbox.run']) / median(times['fresh ssh']), 0.5);
   report.atMost('sandbox.run of true ÷ the floor', median(times['sandbox.run']) / median(times.floor), 1.5);
   await showStages(service, trips.slice(-50));
 

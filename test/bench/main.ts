@@ -1,22 +1,37 @@
 import { cpus, totalmem } from 'node:os';
 import { usePrograms } from '../../cli/programs';
-import { bigFile, bigLog } from './bytes';
+import { bigFile, bigLog, folderOntoMachine, saves, savesMemory, savesOnServers } from './bytes';
 import { cloudCalls, fleet, takeover } from './fleet';
+import { flood } from './flood';
 import { bundleFloor } from './floor';
 import { longLease, records } from './growth';
 import { roundTrips, throughput } from './latency';
+import { launches } from './launches';
 import { report } from './report';
 import { Service } from './service';
 import { restart, warmStart } from './start';
+import { largeFleetSweep } from './sweep';
+import { manyTrials, recovery, sweeps, sweepTokens } from './tasks';
 
 const PARTS = {
   roundTrips,
   throughput,
+  flood,
+  launches,
   bigLog,
   bigFile,
+  folderOntoMachine,
+  saves,
+  savesOnServers,
+  savesMemory,
+  sweeps,
+  sweepTokens,
+  recovery,
+  manyTrials,
   longLease,
   records,
   fleet,
+  largeFleetSweep,
   cloudCalls,
   takeover,
   warmStart,
@@ -35,13 +50,10 @@ async function main() {
   for (const name of names) {
     console.log(`\n${name}`);
     const service = new Service();
-    const interrupt = () => service.remove().finally(() => process.exit(130));
-    process.once('SIGINT', interrupt);
     try {
       await PARTS[name](service);
       if (service.connection) report.note(`requests that Temporal throttled: ${await service.throttled()}`);
     } finally {
-      process.off('SIGINT', interrupt);
       await service.remove();
     }
   }

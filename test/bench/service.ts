@@ -10,7 +10,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { removeHost } from '../../providers/local/host';
 import { temporalClient } from '../../temporal/connect';
-import { Agent } from '../support/agent';
+import { Agent, Caller } from '../support/agent';
 import { freePort } from '../support/ports';
 import { MAIN } from '../support/world';
 
@@ -22,7 +22,7 @@ class LightAgent extends Agent {
     const headers = { authorization: `Bearer ${this.key}` };
     const call = request(`${this.url}/v1/tools/${tool}`, { method: 'POST', headers, agent: keptAlive });
     const [response] = await once(call.end(JSON.stringify(input)), 'response');
-    return { status: response.statusCode, body: await json(response) };
+    return { status: response.statusCode, body: await json(response), retryAfter: response.headers['retry-after'] };
   }
 }
 
@@ -67,6 +67,15 @@ export class Service {
     return ms;
   }
 
+  /** A second project, with `local` enabled. */
+  async otherAgent() {
+    const { url, admin_key: adminKey } = this.connection;
+    const { api_key, project_id } = await new Caller(url, adminKey).call('project.create', { name: 'other' });
+    const agent = new LightAgent({ url, dir: this.dir, adminKey }, api_key, project_id);
+    await agent.operator.call('provider.configure', { provider: 'local', enabled: true });
+    return agent;
+  }
+
   rent(count: number, input = {}) {
     const limit = pLimit(4);
     return Promise.all(
@@ -101,11 +110,26 @@ export class Service {
     return Number(children(this.process.pid).flatMap(children).find(isTemporal));
   }
 
+  private async readTemporalMetrics() {
+    const [, port] = /Metrics:.*:(\d+)\/metrics/.exec(readFileSync(join(this.dataDir, 'temporal.log'), 'utf8'));
+    return (await (await fetch(`http://127.0.0.1:${port}/metrics`)).text()).split('\n');
+  }
+
+  /** All calls in our namespace so far, but for the workers' long polls, which go on with or without leases. */
+  async countTemporalCalls() {
+    const isOurs = (line: string) => /^service_requests\{.*namespace="default".*service_name="frontend"/.test(line);
+    const lines = (await this.readTemporalMetrics()).filter(
+      (line) => isOurs(line) && !line.includes('operation="Poll'),
+    );
+    assert(lines.length > 0, 'Temporal has no metric of its requests.');
+    return lines.reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
+  }
+
   /** The server's own count of requests that it turned away for a rate limit or a busy workflow. */
   async throttled() {
-    const [, port] = /Metrics:.*:(\d+)\/metrics/.exec(readFileSync(join(this.dataDir, 'temporal.log'), 'utf8'));
-    const metrics = await (await fetch(`http://127.0.0.1:${port}/metrics`)).text();
-    const lines = metrics.split('\n').filter((line) => /^(service|persistence)_errors_resource_exhausted/.test(line));
+    const lines = (await this.readTemporalMetrics()).filter((line) =>
+      /^(service|persistence)_errors_resource_exhausted/.test(line),
+    );
     const causes = lines.map((line) => {
       const [, operation, cause, count] =
         /operation="(\w+)".*resource_exhausted_cause="(\w+)".* (\S+)$/.exec(line) ?? [];

@@ -1,4 +1,6 @@
 import { readFileSync } from 'node:fs';
+import { lostSavedFiles } from './saved-files-rule';
+import { TASK_RULES } from './task-rules';
 
 /** Judges a run by the contract alone. It imports nothing of the product, so that it cannot share its mistakes. */
 
@@ -38,11 +40,12 @@ function* leaked({ books }) {
     if (goneAt === null) yield `${provider} still holds ${kind} ${name}`;
 }
 
-function* rentedTwice({ rentals, books, cases }) {
+function* rentedTwice({ rentals, books, cases, taskLeases }) {
   for (const { name, uids } of rentals) if (new Set(uids).size > 1) yield `${name} was given ${uids.join(' and ')}`;
   const owned = new Set(cases.flatMap(({ held }) => held));
+  const isOfATask = ({ name }) => taskLeases.some(({ sandbox_uid }) => name.includes(sandbox_uid.slice('sbx_'.length)));
   for (const thing of books)
-    if (!owned.has(thing) && thing.goneAt !== null) yield `${thing.name} was made for no lease`;
+    if (!owned.has(thing) && !isOfATask(thing) && thing.goneAt !== null) yield `${thing.name} was made for no lease`;
   for (const { uid, told, machines } of cases) {
     if (!told) yield `${uid} was rented, and no caller was told of it`;
     for (const [n, later] of machines.entries()) {
@@ -187,15 +190,29 @@ function* pastALimit({ projects, asked }) {
   }
 }
 
-function* lostResults({ asked }) {
-  for (const { uid, lease, told, met } of asked) {
+/** Whether an artifact says that it is complete, and has that line in one of its text files. */
+const holdsLine = (artifact, line: string) =>
+  artifact?.status === 'available' &&
+  Object.values(artifact.files ?? {}).some(({ text }) => lines(text).includes(line));
+
+function* lostResults({ asked, marks }) {
+  for (const { uid, lease, told, met, dueAt } of asked) {
     if (met(['death'])) continue;
-    for (const { name, kind } of told.jobs) {
+    // A rescue was not asked for, so it waits only briefly for a machine that does not answer.
+    const owesRescue = lease.end_reason === 'expired' && !told.retains && !met(['outage', 'stall', 'reboot'], dueAt);
+    if (lease.end_reason === 'released' && lease.rescued) yield `${uid} was released, and rescued all the same`;
+    for (const { name, kind, sentAt } of told.jobs) {
       const job = lease.jobs.find((listed) => listed.name === name);
-      if (job?.reason !== 'exit') continue;
-      if (kind === 'outputs' && !lines(job.archive).includes(name)) yield `${name} on ${uid} has no outputs`;
-      if (told.retains && !lines(lease.archive).includes(name))
+      const wasKilledEarly = marks.has(`stopping ${name}`) && !marks.has(`checkpoint ${name}`);
+      if (wasKilledEarly && !met(['reboot'], sentAt)) yield `${name} on ${uid} was killed within its stop grace`;
+      const hasWritten = kind === 'writer' && Object.keys(lease.disk).length > 0;
+      if (hasWritten && job?.artifact?.status !== 'available')
+        yield `${name} on ${uid} lacks some outputs: ${job?.artifact?.error}`;
+      if (job?.reason !== 'exit' && !hasWritten) continue;
+      if (kind === 'outputs' && !holdsLine(job.artifact, name)) yield `${name} on ${uid} has no outputs`;
+      if (told.retains && !holdsLine(lease.retained, name))
         yield `${uid} did not retain the work of ${name}: ${lease.retain_error}`;
+      if (owesRescue && !holdsLine(lease.rescued, name)) yield `${uid} did not rescue the work of ${name}`;
     }
   }
 }
@@ -246,6 +263,8 @@ const RULES = {
   broken_extensions: brokenExtensions,
   past_a_limit: pastALimit,
   lost_results: lostResults,
+  lost_saved_files: lostSavedFiles,
+  ...TASK_RULES,
   wrong_webhooks: wrongWebhooks,
   secrets_exposed: secretsExposed,
   stuck_or_crashed: ({ failures }) => failures,

@@ -1,5 +1,7 @@
+import { EventEmitter } from 'node:events';
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { rebootHost } from '../../providers/local/host';
 import { FakeAws } from '../fakes/aws';
 import { FakeDigitalOcean } from '../fakes/digitalocean';
@@ -7,6 +9,7 @@ import { FakeLambda } from '../fakes/lambda_labs';
 import { freePort } from '../support/ports';
 import type { Dice } from './dice';
 import { Link } from './link';
+import { readFiles, WORK } from './written-files';
 
 /** Where jobs note their starts and ends. A fake cloud keeps a deleted machine's disk. */
 export const JOURNAL = '/var/lib/journal';
@@ -16,9 +19,17 @@ const FAULT_RATES = { create: 0.12, delete: 0.12, part: 0.04, read: 0.02, offers
 const MACHINE_FAULTS = { none: 22, cut: 16, outage: 4, stall: 4, reboot: 2, death: 2 };
 /** About as many as a lease's link carries. Timed by traffic, a fault falls in the middle of something. */
 const PACKETS = 200;
+const FAULTS_IN_SAVES = { cut: 9, outage: 2, stall: 1, reboot: 1, death: 3 };
+const FAULTS_IN_COLLECTIONS = { none: 3, cut: 4, death: 1 };
+/** Only a save makes a machine send packets of this size. */
+const SAVE_PACKET_BYTES = 16_000;
+/** A fault falls on one of a machine's first 2 ** 9 such packets. Early ones are likelier, as some machines send few. */
+const SAVE_PACKET_DOUBLINGS = { least: 3, most: 9 };
+/** A machine that sent such a packet within this time is taken to be making saves. */
+const SAVING_MS = 8000;
 
-/** Fake clouds that misbehave, and their books. */
-export class Clouds {
+/** Fake clouds that misbehave, and their books. Emits `saving` for each packet of a save. */
+export class Clouds extends EventEmitter {
   readonly all = [new FakeLambda(), new FakeDigitalOcean(), new FakeAws()];
   /** Every machine and part that a cloud ever held. */
   readonly books = [];
@@ -51,6 +62,46 @@ export class Clouds {
       .flatMap((cloud) => cloud.machines)
       .map(({ dir }) => join(dir, 'disk/lib/journal'))
       .flatMap((file) => (existsSync(file) ? readFileSync(file, 'utf8').split('\n').filter(Boolean) : []));
+  }
+
+  /** What a writer left on the disk of a lease's machine. */
+  readWork(uid: string) {
+    const machines = this.all.flatMap((cloud) => cloud.machines);
+    const own = machines.filter(({ name }) => name.includes(uid.slice('sbx_'.length)));
+    return Object.assign({}, ...own.map(({ dir }) => readFiles(join(dir, 'disk/workspace', WORK))));
+  }
+
+  /** May strike one of the machines that are making saves. */
+  strikeDuringCollection(dice: Dice) {
+    const saving = this.all.flatMap((cloud) =>
+      cloud.machines
+        .filter(({ state, savingAt }) => state === 'running' && savingAt > Date.now() - SAVING_MS)
+        .map((machine) => ({ cloud, machine })),
+    );
+    if (saving.length === 0) return;
+    const { cloud, machine } = dice.pick(saving);
+    this.strike(cloud, machine, dice, { kind: dice.weighted(FAULTS_IN_COLLECTIONS), during: 'collection' });
+  }
+
+  killMachine(uid: string, dice: Dice) {
+    for (const cloud of this.all) {
+      const machine = cloud.live().find(({ name }) => name.includes(uid.slice('sbx_'.length)));
+      if (machine) this.strike(cloud, machine, dice, { kind: 'death' });
+    }
+  }
+
+  /** Takes a lease's spot machine back, after a notice of that long. It may be shorter than the cloud promises. */
+  async preempt(uid: string, noticeMs: number) {
+    for (const cloud of this.all) {
+      const machine = cloud.live().find(({ name }) => name.includes(uid.slice('sbx_'.length)));
+      if (!machine || this.calm) continue;
+      machine.hasNotice = noticeMs > 0;
+      this.count(machine.hasNotice ? 'preemption_with_notice' : 'preemption');
+      await sleep(noticeMs);
+      if (machine.state === 'deleted') continue;
+      this.entries.get(machine).faults.push({ kind: 'death', during: null, at: Date.now(), until: Date.now() });
+      await cloud.preempt(machine);
+    }
   }
 
   async stop() {
@@ -91,8 +142,10 @@ export class Clouds {
   }
 
   private disturbCalls(cloud, dice: Dice) {
-    cloud.beforeCall = ({ op, body }) => {
+    cloud.beforeCall = ({ op, path, body }) => {
       cloud.calls.length = 0;
+      const deleted = op === 'delete' && cloud.machines.find(({ id }) => `${path} ${body}`.includes(id));
+      if (deleted) this.entries.get(deleted).deletionAskedAt ??= Date.now();
       if (op !== 'create') return;
       // The cheapest offer of all is often sold out, so that searches go on to another cloud.
       const soldOut = !this.calm && dice.chance(body.includes('s-2vcpu') ? 0.7 : 0.05);
@@ -103,29 +156,43 @@ export class Clouds {
       !this.calm && dice.chance(FAULT_RATES[op]) ? this.count(dice.weighted(CALL_FAULTS)) : undefined;
   }
 
+  /** Draws a machine's faults, and gives the listener for its link's packets that sets them off. */
   private fateOf(cloud, machine, dice: Dice) {
     const fates = [1, 2].map(() => ({ kind: dice.weighted(MACHINE_FAULTS), at: dice.between(1, PACKETS) }));
-    const strike = (kind: string) => {
-      const ms = kind === 'outage' || kind === 'stall' ? dice.between(500, 12_000) : 0;
-      const fault = { kind, at: Date.now(), until: Date.now() + ms };
-      this.entries.get(machine).faults.push(fault);
-      if (kind === 'stall') machine.link.stall(ms);
-      else if (kind === 'death') void cloud.remove(machine);
-      else if (kind !== 'reboot') machine.link.cut(ms);
-      else {
-        // A deletion waits for `booted`, so it cannot be undone by the reboot.
-        machine.booted = machine.booted.then(async () => {
-          await rebootHost(machine.dir);
-          fault.until = Date.now();
-        });
-      }
-    };
+    const { least, most } = SAVE_PACKET_DOUBLINGS;
+    const fatesInSaves = [1, 2, 3].map(() => ({
+      kind: dice.weighted(FAULTS_IN_SAVES),
+      at: Math.round(2 ** (least + dice.fraction() * (most - least))),
+    }));
     let packets = 0;
-    return () => {
+    let savePackets = 0;
+    return (bytesFromMachine: number) => {
       packets++;
-      for (const { kind, at } of fates)
-        if (at === packets && kind !== 'none' && !this.calm && machine.state === 'running') strike(kind);
+      for (const { kind, at } of fates) if (at === packets) this.strike(cloud, machine, dice, { kind });
+      if (bytesFromMachine < SAVE_PACKET_BYTES) return;
+      savePackets++;
+      machine.savingAt = Date.now();
+      this.emit('saving');
+      for (const { kind, at } of fatesInSaves)
+        if (at === savePackets) this.strike(cloud, machine, dice, { kind, during: 'save' });
     };
+  }
+
+  private strike(cloud, machine, dice: Dice, { kind, during = null }) {
+    if (kind === 'none' || this.calm || machine.state !== 'running') return;
+    const ms = kind === 'outage' || kind === 'stall' ? dice.between(500, 12_000) : 0;
+    const fault = { kind, during, at: Date.now(), until: Date.now() + ms };
+    this.entries.get(machine).faults.push(fault);
+    if (kind === 'stall') machine.link.stall(ms);
+    else if (kind === 'death') void cloud.remove(machine);
+    else if (kind !== 'reboot') machine.link.cut(ms);
+    else {
+      // A deletion waits for `booted`, so it cannot be undone by the reboot.
+      machine.booted = machine.booted.then(async () => {
+        await rebootHost(machine.dir);
+        fault.until = Date.now();
+      });
+    }
   }
 
   private count(fault: string) {

@@ -1,8 +1,7 @@
 import { execFile } from 'node:child_process';
-import { appendFileSync, readdirSync } from 'node:fs';
+import { appendFileSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { gunzipSync } from 'node:zlib';
 import { paginateListObjectsV2 } from '@aws-sdk/client-s3';
 import { DefaultLogger, Runtime } from '@temporalio/worker';
 import pLimit from 'p-limit';
@@ -12,6 +11,7 @@ import { failedReplays } from '../support/replay';
 import { until } from '../support/until';
 import { WEBHOOK_SECRET } from './projects';
 import type { Storm } from './storm';
+import { downloadFiles } from './written-files';
 
 const SETTLE_MS = 60_000;
 
@@ -24,19 +24,40 @@ function decoded(value): string {
   return value && typeof value === 'object' ? Object.values(value).map(decoded).join('') : '';
 }
 
-/** What the service says of everything, now that it is over. */
-async function lastWords({ name, caller }) {
-  const download = async (artifact_id: string | null) => {
-    const { download_url } = artifact_id ? await caller.call('artifact.get', { artifact_id }) : {};
-    if (!download_url) return null;
-    const archive = gunzipSync(await (await fetch(download_url)).arrayBuffer());
-    return archive.toString().replace(/\0+/g, '\n');
-  };
+/** An artifact's `files` are null if it does not download. */
+async function readArtifact(caller, artifact_id: string | null) {
+  if (!artifact_id) return null;
+  const { status, error, download_url } = await caller.call('artifact.get', { artifact_id });
+  const download = () => downloadFiles(download_url);
+  // The second try is for a connection that was kept open to a gateway which has since been killed.
+  const files = download_url
+    ? await download()
+        .catch(download)
+        .catch(() => null)
+    : null;
+  return { status, error, files };
+}
+
+/** What the service says of everything, now that it is over, and what the writers left on their disks. */
+async function lastWords({ name, caller }, clouds) {
   return each(await caller.list('sandbox.list', 'sandboxes'), async (lease) => {
     const jobs = await caller.list('sandbox.runs', 'runs', { sandbox_uid: lease.sandbox_uid });
-    for (const job of jobs) job.archive = await download(job.artifact_id);
-    return { ...lease, project: name, jobs, archive: await download(lease.retained_artifact_id) };
+    for (const job of jobs) job.artifact = await readArtifact(caller, job.artifact_id);
+    const retained = await readArtifact(caller, lease.retained_artifact_id);
+    const rescued = await readArtifact(caller, lease.rescued_artifact_id);
+    return { ...lease, project: name, jobs, retained, rescued, disk: clouds.readWork(lease.sandbox_uid) };
   });
+}
+
+/** Adds each trial's artifact to what its agent was told, and gives the tasks' leases. */
+async function lastWordsOnTasks({ tasks, taskProject: { caller } }: Storm) {
+  for (const trial of tasks.flatMap(({ ended }) => ended?.trials ?? []))
+    trial.artifact = await readArtifact(caller, trial.artifact_id);
+  const listLeases = () => caller.list('sandbox.list', 'sandboxes');
+  await until(async () => (await listLeases()).every(({ status }) => status === 'terminated'), SETTLE_MS).catch(
+    () => {},
+  );
+  return listLeases();
 }
 
 /** Also replays each, since a worker that kept a run in memory to its end would never have found that it cannot. */
@@ -59,18 +80,19 @@ async function saveHistories(address: string, file: string) {
 
 async function saveStores({ postgres, s3 }, dir: string) {
   await promisify(execFile)(postgresProgram('pg_dump'), ['--file', join(dir, 'database.sql'), postgres.url]);
+  mkdirSync(join(dir, 'bucket'));
   for await (const { Contents = [] } of paginateListObjectsV2({ client: s3.client }, { Bucket: BUCKET })) {
     await each(Contents, async ({ Key }) => {
       const { Body } = await s3.client.getObject({ Bucket: BUCKET, Key });
-      appendFileSync(join(dir, 'blobs.bin'), await Body.transformToByteArray());
+      writeFileSync(join(dir, 'bucket', encodeURIComponent(Key)), await Body.transformToByteArray());
     });
   }
 }
 
 /** Lets the sweep and the webhooks finish, then gathers all that the checker reads. */
 export async function gather(storm: Storm) {
-  const { dir, clouds, service, receiver, projects, planted } = storm;
-  const leases = (await Promise.all(projects.map(lastWords))).flat();
+  const { dir, clouds, collections, service, receiver, projects, planted } = storm;
+  const leases = (await Promise.all(projects.map((project) => lastWords(project, clouds)))).flat();
   const hooked = projects.filter(({ hasWebhook }) => hasWebhook).map(({ name }) => name);
   const awaited = leases
     .filter(({ project }) => hooked.includes(project))
@@ -82,7 +104,10 @@ export async function gather(storm: Storm) {
   };
   // What is still missing then is for the checker to name.
   await until(isSettled, SETTLE_MS).catch(() => {});
+  const taskLeases = await lastWordsOnTasks(storm);
   await service.stopProcesses();
+  const garbage = { collections: collections.seen, packsRemoved: await collections.countRemoved() };
+  await collections.stop();
   if (planted) planted.leak = clouds.all[0].addStranger('merv-planted', projects[0].name).name;
 
   const [{ histories, unreplayable }] = await Promise.all([
@@ -95,14 +120,22 @@ export async function gather(storm: Storm) {
     projects: projects.map(({ name, limit, hasWebhook }) => ({ name, limit, hasWebhook })),
     rentals: storm.rentals,
     leases,
+    tasks: storm.tasks,
+    taskLeases,
     books: clouds.books,
     journal: clouds.journal(),
     webhooks: receiver.events,
     kills: service.kills,
+    garbage,
     failures: [...storm.failures, ...service.crashes, ...unreplayable],
     histories,
     files: files.map((entry) => join(entry.parentPath ?? entry.path, entry.name)),
-    secrets: ['MARKER', 'PRIVATE KEY', WEBHOOK_SECRET.slice(6), ...projects.map(({ key }) => key)],
+    secrets: [
+      'MARKER',
+      'PRIVATE KEY',
+      WEBHOOK_SECRET.slice(6),
+      ...[...projects, storm.taskProject].map(({ key }) => key),
+    ],
     planted,
   });
 }

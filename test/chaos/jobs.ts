@@ -1,15 +1,22 @@
 import { JOURNAL } from './clouds';
 import type { Dice } from './dice';
 import { SECRET } from './projects';
+import { WORK, writerScript } from './written-files';
 
 export const KEPT = 'kept.txt';
 export const JOB_KINDS = { quick: 9, slow: 3, secret: 2, cancel: 2, launcher: 2, outputs: 1, timeout: 1, no_cwd: 1 };
 
-const ENV_VALUE = 'MARKER-env-value';
+export const SAVE_EVERY_SECONDS = 5;
 
-/** Notes its start and its end in the machine's journal. It has no single quote, and no secret. */
+const ENV_VALUE = 'MARKER-env-value';
+/** A round takes half a second. */
+const ENDLESS_ROUNDS = 1200;
+
+const noteInJournal = (what: string, name: string) => `echo "${what} ${name} $EPOCHREALTIME" >>${JOURNAL}`;
+
+/** Notes its start and its end in the machine's journal. It adds no single quote, and no secret. */
 export function script(name: string, body: string, code: number) {
-  const note = (what: string) => `echo "${what} ${name} $EPOCHREALTIME" >>${JOURNAL}`;
+  const note = (what: string) => noteInJournal(what, name);
   return `${note('start')}; echo ${name}; echo ${name} >>${KEPT}; ${body}; ${note('end')}; exit ${code}`;
 }
 
@@ -41,4 +48,13 @@ export function jobOf(name: string, kind: string, dice: Dice, seconds = 600) {
     default:
       return run(':');
   }
+}
+
+/** A job that writes files for several saves, or until its lease ends. */
+export function writerJob(name: string, dice: Dice, { isEndless }) {
+  const rounds = isEndless ? ENDLESS_ROUNDS : dice.between(22, 34);
+  const large = dice.pick([[], ['own'], ['shared'], ['shared']]);
+  const body = writerScript(name, rounds, large, (what) => noteInJournal(what, name));
+  const saves = { outputs: WORK, save_every_seconds: SAVE_EVERY_SECONDS };
+  return { code: 0, input: { name, command: script(name, body, 0), ...saves } };
 }

@@ -8,16 +8,16 @@ export class Link {
   private flowing: Promise<unknown> = Promise.resolve();
   private downUntil = 0;
 
-  /** `onPacket` is called before each is passed on. */
-  constructor(host: string, port: number, sshdPort: number, onPacket: () => void) {
-    const carry = (from: Socket, to: Socket) => {
+  /** `onPacket` is called before each is passed on, with its size if it comes from the machine, and else 0. */
+  constructor(host: string, port: number, sshdPort: number, onPacket: (bytesFromMachine: number) => void) {
+    const carry = (from: Socket, to: Socket, isFromMachine: boolean) => {
       const inTurn = (step: () => unknown) => {
         this.flowing = this.flowing.then(step);
       };
       this.sockets.add(from);
       from.on('error', () => {});
       from.on('data', (packet) => {
-        onPacket();
+        onPacket(isFromMachine ? packet.length : 0);
         inTurn(() => void (to.writable && to.write(packet)));
       });
       from.on('close', () => {
@@ -28,8 +28,8 @@ export class Link {
     this.server = createServer({ noDelay: true }, (outer) => {
       if (Date.now() < this.downUntil) return void outer.destroy();
       const inner = connect({ host, port: sshdPort, noDelay: true });
-      carry(outer, inner);
-      carry(inner, outer);
+      carry(outer, inner, false);
+      carry(inner, outer, true);
     }).listen(port, host);
   }
 

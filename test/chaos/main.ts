@@ -5,6 +5,7 @@ import { Command, InvalidArgumentError, Option } from 'commander';
 import { usePrograms } from '../../cli/programs';
 import { check } from './checker';
 import { gather } from './evidence';
+import { listSavedArtifacts, writersFiles } from './saved-files-rule';
 import { Storm } from './storm';
 
 const count = (least: number) => (text: string) => {
@@ -18,6 +19,7 @@ const options = new Command('npm run chaos --')
   .option('--seed <text>', 'decides the work and the faults', '1')
   .option('--leases <count>', 'at least this many leases', count(1), 40)
   .option('--jobs <count>', 'at least this many jobs', count(0), 200)
+  .option('--tasks <count>', 'this many tasks of three trials', count(0), 5)
   .option('--kills <count>', 'SIGKILLs of workers, gateways, Temporal and the database', count(0), 8)
   .option('--agents <count>', 'leases in use at once', count(1), 48)
   .addOption(
@@ -38,7 +40,46 @@ function tally(names: string[]) {
   return counts;
 }
 
-function summarize({ leases, rentals, books, kills, webhooks, histories, planted }, violations, storm: Storm) {
+const sum = (counts: number[]) => counts.reduce((total, count) => total + count, 0);
+
+/** How much the rule on saved files had to judge, and how often a fault met a save or a collection of garbage. */
+function summarizeSaves({ leases, rentals, books, kills, garbage }) {
+  const artifacts = listSavedArtifacts({ leases, rentals });
+  const countFilesSeen = ({ target, saves }) =>
+    new Set(saves.flatMap(({ files }) => Object.keys(writersFiles(target, files)))).size;
+  const faults = [
+    ...books.flatMap((thing) => thing.faults),
+    ...kills.map((kill) => ({ ...kill, kind: 'worker_killed' })),
+  ];
+  const tallyFaults = (work: string) => tally(faults.filter(({ during }) => during === work).map(({ kind }) => kind));
+  return {
+    saves_seen: sum(artifacts.map(({ saves }) => saves.length)),
+    files_seen: sum(artifacts.map(countFilesSeen)),
+    broken_downloads: sum(rentals.map(({ brokenDownloads }) => brokenDownloads)),
+    artifacts: tally(artifacts.map(({ artifact }) => artifact?.status ?? 'none')),
+    objects_deleted: sum(rentals.map(({ objectsDeleted }) => objectsDeleted)),
+    collections_seen: garbage.collections,
+    packs_removed: garbage.packsRemoved,
+    faults_during_saves: tallyFaults('save'),
+    faults_during_collections: tallyFaults('collection'),
+  };
+}
+
+function summarizeTasks({ tasks, taskLeases, journal }) {
+  const trials = tasks.flatMap(({ ended }) => ended?.trials ?? []);
+  const countNotes = (what: string) => journal.filter((line) => line.startsWith(`${what} tsk_`)).length;
+  return {
+    endings: tally(tasks.map(({ ended }) => `${ended?.state} ${ended?.reason}`)),
+    leases: tally(taskLeases.map(({ end_reason }) => end_reason)),
+    trials: tally(trials.map(({ state }) => state)),
+    attempts: sum(trials.map(({ attempts }) => attempts)),
+    resumed_from_a_checkpoint: countNotes('resumed'),
+    met_a_half_written_checkpoint: countNotes('half'),
+  };
+}
+
+function summarize(evidence, violations, storm: Storm) {
+  const { leases, rentals, books, kills, webhooks, histories, planted, journal } = evidence;
   const jobs = leases.flatMap((lease) => lease.jobs);
   const machines = books.filter(({ kind }) => kind === 'machine');
   const found = Object.entries<string[]>(violations);
@@ -64,11 +105,15 @@ function summarize({ leases, rentals, books, kills, webhooks, histories, planted
         const { ending, grants } = rentals.find(({ uids }) => uids.includes(sandbox_uid)) ?? {};
         return ending === 'auto_extend' && time_limit > grants.reduce((sum, { seconds }) => sum + seconds, 0);
       }).length,
-      retained: leases.filter(({ archive }) => archive).length,
+      retained: leases.filter(({ retained }) => retained?.files).length,
+      rescued: leases.filter(({ rescued }) => rescued?.files).length,
+      checkpoints_in_a_stop_grace: journal.filter((line) => line.startsWith('checkpoint ')).length,
       with_secrets: rentals.flatMap((rental) => rental.jobs).filter(({ kind, first }) => kind === 'secret' && first)
         .length,
       webhooks: webhooks.length,
     },
+    saves: summarizeSaves(evidence),
+    tasks: summarizeTasks(evidence),
     violations: Object.fromEntries(found.map(([rule, list]) => [rule, list.length])),
     examples: found.flatMap(([rule, list]) => list.slice(0, 10).map((text) => `${rule}: ${text}`)),
     planted,

@@ -61,5 +61,6 @@ export async function createProject({ service, clouds, repliesFile }, name: stri
     await admin.call('provider.configure', { project_id, ...account, enabled: true, daily_limit_usd: 10_000 });
   }
   const caller = new Caller(service.urls, api_key, repliesFile);
-  return { name, limit, hasWebhook: !!webhook, key: api_key, clouds: own, caller };
+  const operator = (tool: string, input) => admin.call(tool, { project_id, ...input });
+  return { name, limit, hasWebhook: !!webhook, key: api_key, clouds: own, caller, operator };
 }

@@ -1,10 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Caller, persist } from './caller';
 import type { Dice } from './dice';
-import { JOB_KINDS, jobOf, KEPT } from './jobs';
+import { JOB_KINDS, jobOf, KEPT, SAVE_EVERY_SECONDS, writerJob } from './jobs';
 import { TIGHT_SECONDS } from './projects';
+import { downloadFiles, FILES_FOR_OBJECTS, WORK } from './written-files';
 
 const SHORT_SECONDS = 20;
+const LOOK_AT_SAVES_MS = 1500;
 const ENDINGS = {
   release: { time_limit: 900 },
   early: { time_limit: 900 },
@@ -24,10 +26,11 @@ export class Rental {
     private readonly run,
     private readonly project,
     private readonly dice: Dice,
-    { name, ending, search },
+    { name, ending, search, writes },
   ) {
     this.caller = project.caller;
     this.told = { name, project: project.name, ending, search, uids: [], grants: [], jobs: [], liveAt: 0 };
+    Object.assign(this.told, { writes, savesSeen: [], brokenDownloads: 0, objectsDeleted: 0 });
   }
 
   /** False if the project's limit refuses. */
@@ -40,6 +43,7 @@ export class Rental {
       ...(told.search === 'cheapest' ? { select: 'cheapest' } : { provider, instance_type: offer.instance_type }),
       ...(told.search && { wait_for_capacity_seconds: 60 }),
       ...((told.ending === 'idle' || dice.chance(0.15)) && { retain: [KEPT] }),
+      ...(told.writes && { retain: [KEPT, WORK], save_every_seconds: SAVE_EVERY_SECONDS }),
       public_key: this.run.publicKey,
       experiment_id: told.name,
       // So that only the key stands between a repeat and a second machine.
@@ -79,6 +83,7 @@ export class Rental {
     const extensions = told.ending === 'expire' || this.project.limit ? 2 : dice.pick([0, 0, 1]);
     await Promise.all([
       ...kinds.map((kind, n) => this.job(`${told.name}-${n}`, kind)),
+      told.writes && this.job(`${told.name}-writer`, 'writer'),
       ...Array.from({ length: extensions }, (_, n) => this.extend(`${told.name}-more-${n}`)),
     ]);
   }
@@ -96,7 +101,7 @@ export class Rental {
 
   private async job(name: string, kind: string) {
     const dice = this.dice.for(name);
-    const { code, input } = kind === 'outlasting' ? jobOf(name, 'long', dice, SHORT_SECONDS) : jobOf(name, kind, dice);
+    const { code, input } = this.draftJob(name, kind, dice);
     await sleep(dice.between(0, 2000));
     const job = { name, kind, code, sentAt: Date.now() };
     this.told.jobs.push(job);
@@ -108,9 +113,58 @@ export class Rental {
       await sleep(dice.between(0, 1500));
       await this.caller.call('sandbox.job', { job_id, cancel: true });
     }
+    if (job_id && kind === 'writer') await this.followSaves(job_id);
     if (job_id && kind !== 'long') job.first = await this.awaitJob(job_id);
     if (job.first?.reason === 'exit' && kind === 'quick') await this.plantDoubleRun(call);
     this.run.step();
+  }
+
+  private draftJob(name: string, kind: string, dice: Dice) {
+    if (kind === 'writer') return writerJob(name, dice, { isEndless: this.told.ending === 'expire' });
+    return kind === 'outlasting' ? jobOf(name, 'long', dice, SHORT_SECONDS) : jobOf(name, kind, dice);
+  }
+
+  /** Downloads each save that shows while the writer runs. Meanwhile it makes garbage, once. */
+  private async followSaves(job_id: string) {
+    let makingGarbage: Promise<unknown>;
+    const look = async () => {
+      const job = await this.caller.call('sandbox.job', { job_id });
+      const { retained_artifact_id } = await this.caller.call('sandbox.get', this.target);
+      await Promise.all([this.noteSave('outputs', job.artifact_id), this.noteSave('retain', retained_artifact_id)]);
+      const hasWrittenBoth = this.told.savesSeen.some(({ files }) => FILES_FOR_OBJECTS[0] in files);
+      if (hasWrittenBoth) {
+        makingGarbage ??= Promise.all(FILES_FOR_OBJECTS.map((path) => this.storeAndDelete(path))).catch((error) =>
+          this.run.failures.push(error.message),
+        );
+      }
+      return job.status !== 'running';
+    };
+    await persist(`the end of ${job_id}`, look, LOOK_AT_SAVES_MS);
+    await makingGarbage;
+  }
+
+  private async noteSave(target: string, artifact_id?: string) {
+    if (!artifact_id) return;
+    const { told } = this;
+    const { status, saved_at, download_url } = await this.caller.call('artifact.get', { artifact_id });
+    const isKnown = told.savesSeen.some((save) => save.target === target && save.saved_at === saved_at);
+    if (status !== 'uploading' || !download_url || isKnown) return;
+    try {
+      told.savesSeen.push({ target, saved_at, files: await downloadFiles(download_url) });
+    } catch {
+      // Its gateway may have been killed, or a newer save may have replaced it for longer than a reader's grace.
+      told.brokenDownloads++;
+    }
+  }
+
+  /** The deletion frees the object's packs, and must leave those that an artifact shares. */
+  private async storeAndDelete(path: string) {
+    const input = { ...this.target, path, kind: 'other' };
+    const { object, job } = await this.caller.call('storage.submit', input, ['not_running', 'not_found']);
+    if (!job) return;
+    const { state } = await this.awaitJob(job.job_id);
+    await this.caller.call('storage.object', { object_id: object.id, action: 'delete' });
+    if (state === 'succeeded') this.told.objectsDeleted++;
   }
 
   /** A careless caller, who repeats a call under a new key. */

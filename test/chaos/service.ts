@@ -14,13 +14,17 @@ const TIMINGS = {
   bootTimeoutMs: 120_000,
   listLagMs: 4000,
   unreachableMs: 20_000,
-  heartbeatTimeoutMs: 6000,
+  stallMs: 60_000,
+  silenceMs: 60_000,
+  saveEveryMs: 10_000,
+  readersGraceMs: 3000,
   pollMs: 1000,
   deleteRetryMs: 4000,
   stuckMs: 20_000,
   historyEvents: 150,
   paceScale: 0.01,
 };
+export const SWEEP_SECONDS = 10;
 const READY = { gateway: 'gateway listening', worker: 'worker polling' };
 
 interface Process {
@@ -69,7 +73,7 @@ export class Service {
       MERV_DATA_DIR: this.dataDir,
       MERV_ADMIN_KEY: this.adminKey,
       MERV_MASTER_KEY: 'MARKER-master-key',
-      MERV_SWEEP_SECONDS: '15',
+      MERV_SWEEP_SECONDS: String(SWEEP_SECONDS),
       MERV_TIMINGS: new URLSearchParams(TIMINGS).toString().replaceAll('&', ','),
       ...(scaledOut && { MERV_DATABASE_URL: this.postgres.url, MERV_BLOB_URL: this.s3.url }),
       ...env,
@@ -97,6 +101,17 @@ export class Service {
       await Promise.all(victims.map((each) => this.end(each)));
       await Promise.all(victims.map((each) => this.launch(each)));
     }
+    kill.backAt = Date.now();
+  }
+
+  /** SIGKILL for every worker, so that it surely meets the work in hand. `nameWork` says, while they are dead, what that was. */
+  async killWorkers(nameWork: () => Promise<string | null>) {
+    const kill = { part: 'worker', during: null, at: Date.now(), backAt: null };
+    this.kills.push(kill);
+    const workers = this.processes.filter(({ role }) => role === 'worker');
+    await Promise.all(workers.map((each) => this.end(each)));
+    kill.during = await nameWork();
+    await Promise.all(workers.map((each) => this.launch(each)));
     kill.backAt = Date.now();
   }
 

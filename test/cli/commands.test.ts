@@ -1,4 +1,4 @@
-import { existsSync, readdirSync } from 'node:fs';
+import { existsSync, lstatSync, readdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
 import stringWidth from 'string-width';
@@ -20,12 +20,14 @@ afterAll(async () => {
 });
 
 /** A new project, and its owner as `dev` would have set them up. */
-async function newcomer(options = {}) {
+async function newcomer(options = {}, homePrefix = undefined) {
   const agent = await world.agent(options);
   const connection = { url: world.url, api_key: agent.key, admin_key: world.adminKey, project_id: agent.projectId };
-  return { agent, person: new Person(world.dir, connection) };
+  return { agent, person: new Person(world.dir, connection, homePrefix) };
 }
 
+const HIDE_CURSOR = '\u001b[?25l';
+const SHOW_CURSOR = '\u001b[?25h';
 const UNTIL_GO = 'until [ -e go ]; do sleep 0.1; done';
 
 describe('on one machine', () => {
@@ -33,10 +35,11 @@ describe('on one machine', () => {
   let person: Person;
   let uid: string;
 
-  beforeAll(async () => {
+  beforeEach(async () => {
     ({ agent, person } = await newcomer({ settings: { price_usd_per_hour: 2 } }));
     uid = (await person.ok('rent local --for 90m -e', '实验 one\u001b[2J\u009b with a very long name')).trim();
   });
+  afterEach(() => agent.operator.call('sandbox.terminate', { all: true }));
 
   test('ssh passes words, input and the exit code, with a key and a pinned host of its own', async () => {
     const result = await person.pipe('in\n', 'ssh -- sh -c', 'cat; pwd; echo "$0"; exit 7', "it's $HOME");
@@ -135,7 +138,7 @@ describe('on one machine', () => {
   });
 
   test('release shows the checklist and asks, and a job that it cuts short does not exit 0', async () => {
-    const run = person.start(['run', '--name', 'training', 'echo begun; sleep 300']);
+    const run = person.start(['run', '--name', 'training', 'mkdir src; echo begun; sleep 300']);
     await run.sees('begun');
     const unasked = await person.type('release');
     expect(unasked).toMatchObject({
@@ -148,6 +151,7 @@ describe('on one machine', () => {
       await release.sees('Release it?');
       release.child.stdin.write(keys);
       const { code, stdout } = await release.done;
+      expect(stdout).not.toContain('Warning');
       return [code, (await agent.call('sandbox.get', { sandbox_uid: uid })).status, stripVTControlCharacters(stdout)];
     };
     expect(await answer('\r')).toEqual([1, 'running', expect.stringContaining('Nothing was released')]);
@@ -156,9 +160,80 @@ describe('on one machine', () => {
   });
 });
 
+describe('ssh-config', () => {
+  const OWN_CONFIG =
+    'Host backup\n  HostName 127.0.0.1\nHost *\n  User nobody\n  RemoteCommand tmux\n  ControlPath /tmp/%h\n';
+
+  /** ssh finds its own file by the account and not by HOME, so it is named. Like an editor's, it has no other variable. */
+  const plain = (person: Person, line: string) =>
+    sh(`env -i PATH="$PATH" ${line.replace(/\b(ssh|scp)\b/, '$1 -F ../.ssh/config')}`, { cwd: person.dir });
+
+  test('ssh, scp and rsync reach a machine by name, each time with a fresh certificate, and none once it has ended', async () => {
+    const { agent, person } = await newcomer({}, 'Application Support ');
+    person.write({ '../dotfiles/ssh': OWN_CONFIG, '../.ssh/known_hosts': `nas ${agent.publicKey}`, 'a.txt': 'sent' });
+    symlinkSync('../dotfiles/ssh', join(person.dir, '../.ssh/config'));
+    const line = await person.ok('ssh-config');
+    expect([line, person.read('../.ssh/config')]).toEqual([expect.stringMatching(/^Include ".*"\n$/), OWN_CONFIG]);
+    await person.ok('ssh-config --install');
+
+    const sandbox_uid = (await person.ok('rent local -e tuning')).trim();
+    expect(await plain(person, 'scp a.txt tuning:')).toMatchObject({ code: 0 });
+    const certificate = person.read(`../ssh/${sandbox_uid}.cert`);
+    expect(await plain(person, `echo in | ssh ${sandbox_uid} 'cat - a.txt'`)).toMatchObject({
+      code: 0,
+      stdout: 'in\nsent',
+    });
+    expect(person.read(`../ssh/${sandbox_uid}.cert`)).not.toBe(certificate);
+    expect(await plain(person, "rsync -e 'ssh' tuning.merv:a.txt back.txt")).toMatchObject({ code: 0 });
+    expect(person.read('back.txt')).toBe('sent');
+    const { stdout: settings } = await plain(person, 'ssh -G tuning');
+    expect(settings).toMatch(/^stricthostkeychecking true$/m);
+    expect(settings).toMatch(new RegExp(`^userknownhostsfile .*/${sandbox_uid}.hosts$`, 'm'));
+
+    // An agent's experiments cannot take the names of the user's own hosts.
+    const taken = ['backup', 'nas', 'example.invalid', 'localhost'];
+    for (const experiment_id of [...taken, 'second'])
+      await agent.call('sandbox.attach', { sandbox_uid, experiment_id });
+    await person.ok('ssh-config --install');
+    expect(person.read('../ssh/config')).toMatch(/^Host tuning second$/m);
+    expect((await plain(person, 'ssh -G backup')).stdout).toMatch(/^user nobody$/m);
+    expect(person.read('../.ssh/config')).toBe(`${line}\n${OWN_CONFIG}`);
+    expect(lstatSync(join(person.dir, '../.ssh/config')).isSymbolicLink()).toBe(true);
+
+    await plain(person, `ssh -G "x'>planted'.merv"`);
+    expect(existsSync(join(person.dir, 'planted.merv'))).toBe(false);
+
+    await agent.release(sandbox_uid);
+    const ended = await plain(person, 'ssh -G tuning');
+    expect(ended).toMatchObject({
+      stdout: expect.stringMatching(/^proxycommand false$/m),
+      stderr: expect.stringContaining('has ended'),
+    });
+  });
+
+  test('a data folder whose path ssh would misread is refused', async () => {
+    const { person } = await newcomer();
+    expect(await person.refused('ssh-config --install')).toContain('Set MERV_DATA_DIR');
+    expect(existsSync(join(person.dir, '../.ssh'))).toBe(false);
+  });
+});
+
+test('on a terminal, renting shows a spinner and then clears it, and no library prints a warning', async () => {
+  const { agent, person } = await newcomer();
+  const { code, stdout } = await person.start(['rent', 'local'], { columns: 80 }).done;
+  await agent.operator.call('sandbox.terminate', { all: true });
+  expect(code).toBe(0);
+  expect(stripVTControlCharacters(stdout)).toMatch(/[⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏] Starting sbx_\w+ \(.*is running: local/s);
+  expect(stdout.lastIndexOf(SHOW_CURSOR)).toBeGreaterThan(stdout.lastIndexOf(HIDE_CURSOR));
+  expect(stdout).not.toContain('Warning');
+});
+
 describe('on a cloud', () => {
   const ONE_LINER = 'run --gpu a10 --max-price 3 --push . --pull results';
-  const machineOf = async (agent) => (await agent.call('sandbox.list')).sandboxes[0];
+  const newestMachine = async (agent) => (await agent.call('sandbox.list')).sandboxes[0];
+
+  // Whichever tests ran, they must leave nothing on the cloud.
+  afterAll(() => until(() => expect(cloud.holdings()).toEqual([])));
 
   test.concurrent('options lists offers, doctor passes, and what cannot work rents nothing', async () => {
     const { agent, person } = await newcomer({ cloud });
@@ -171,7 +246,7 @@ describe('on a cloud', () => {
       code: 1,
       stderr: expect.stringMatching(/^merv-sandboxes: .*23\.92/m),
     });
-    expect(await machineOf(agent)).toBeUndefined();
+    expect(await newestMachine(agent)).toBeUndefined();
   });
 
   test.concurrent('one line rents, copies, runs with a secret, streams, retrieves and releases', async () => {
@@ -179,24 +254,24 @@ describe('on a cloud', () => {
     const setting = person.start(['secret', 'set', 'TYPED'], { columns: 80 });
     await setting.sees('Value of TYPED');
     setting.child.stdin.write('MARKER-typed\r');
-    expect(await setting.done).toMatchObject({ code: 0, stdout: expect.not.stringContaining('MARKER') });
+    expect(await setting.done).toMatchObject({ code: 0, stdout: expect.not.stringMatching(/MARKER|Warning/) });
     await person.pipe('MARKER-piped\r\n', 'secret set PIPED');
     const mistyped = await person.refused(`${ONE_LINER} --secret TYPED --secret pipe -- true`);
     expect(mistyped).toContain('Did you mean PIPED?');
-    expect(await machineOf(agent)).toBeUndefined();
+    expect(await newestMachine(agent)).toBeUndefined();
 
     person.write({ 'train.sh': 'mkdir results; echo "$1 $TYPED $PIPED." | tee results/model' });
     const stdout = await person.ok(`${ONE_LINER} --secret TYPED --secret PIPED -- sh train.sh`, 'two words');
     expect(stdout).toMatch(/^two words \S+ \S+\.\n$/);
     expect(stdout).not.toContain('MARKER');
     expect(person.read('results/model')).toBe('two words MARKER-typed MARKER-piped.\n');
-    expect(await machineOf(agent)).toMatchObject({ status: 'terminated', end_reason: 'released', gpu: 'A10' });
+    expect(await newestMachine(agent)).toMatchObject({ status: 'terminated', end_reason: 'released', gpu: 'A10' });
 
     await person.ok('secret delete TYPED');
     expect(await person.ok('secret list')).toBe('PIPED\n');
   });
 
-  test.concurrent('killed in mid-job, the job goes on, its results are kept and the machine ends', async () => {
+  test.concurrent('if run is killed in mid-job, the job goes on, its results are kept and the machine ends', async () => {
     const { agent, person } = await newcomer({ cloud });
     person.write({
       'train.sh': `echo begun; ${UNTIL_GO}; mkdir results; echo trained | tee 'results/é\\b' > results/model`,
@@ -208,7 +283,7 @@ describe('on a cloud', () => {
     await person.ok('ssh -- touch go');
 
     await person.ok('wait --ended');
-    expect(await machineOf(agent)).toMatchObject({ status: 'terminated', end_reason: 'idle' });
+    expect(await newestMachine(agent)).toMatchObject({ status: 'terminated', end_reason: 'idle' });
     expect(existsSync(join(person.dir, 'results'))).toBe(false);
     await Promise.all([person.ok('wait'), person.ok('pull results')]);
     expect(person.read('results/model')).toBe('trained\n');
@@ -229,14 +304,10 @@ describe('on a cloud', () => {
       `run --gpu a10 ${flags} --`,
       'mkdir result; echo trained | tee result/model >~/model; ln -s ~/model linked',
     );
-    expect([code, (await machineOf(agent)).status]).toEqual([1, 'running']);
+    expect([code, (await newestMachine(agent)).status]).toEqual([1, 'running']);
     expect(stderr).toContain(cause);
     expect(stderr).toContain('ends by itself once idle for 10m');
     await person.ok('release -y --no-wait');
-    await agent.waitFor((await machineOf(agent)).sandbox_uid, 'terminated');
+    await agent.waitFor((await newestMachine(agent)).sandbox_uid, 'terminated');
   });
-});
-
-test('nothing is left on the cloud', async () => {
-  await until(() => expect(cloud.holdings()).toEqual([]));
 });

@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { words } from '../../machine/shell';
+import { quoteWords } from '../../machine/shell';
 import { until } from '../support/until';
 import { MAIN } from '../support/world';
 
@@ -11,8 +11,12 @@ export class Person {
   readonly dir: string;
   readonly env: Record<string, string>;
 
-  constructor(parent: string, connection?: { url: string; api_key: string; admin_key: string; project_id: string }) {
-    const home = mkdtempSync(join(parent, `it's 100%d "mine" `));
+  constructor(
+    parent: string,
+    connection?: { url: string; api_key: string; admin_key: string; project_id: string },
+    homePrefix = `it's 100%d "mine" `,
+  ) {
+    const home = mkdtempSync(join(parent, homePrefix));
     this.dir = join(home, 'project');
     this.env = { PATH: process.env.PATH, HOME: home, MERV_DATA_DIR: home };
     mkdirSync(this.dir);
@@ -23,7 +27,7 @@ export class Person {
   start(args: string[], { env = {}, columns = 0 } = {}) {
     const command = [process.execPath, MAIN, ...args];
     const [program, ...rest] = columns
-      ? ['script', '-qec', `stty cols ${columns} rows 40; exec ${words(command)}`, '/dev/null']
+      ? ['script', '-qec', `stty cols ${columns} rows 40; exec ${quoteWords(command)}`, '/dev/null']
       : command;
     const child = spawn(program, rest, { cwd: this.dir, env: { ...this.env, ...env } });
     const seen = { stdout: '', stderr: '' };

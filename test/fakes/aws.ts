@@ -1,10 +1,13 @@
 import { createHash, createHmac, randomBytes } from 'node:crypto';
 import { FakeCloud, type Op } from './cloud';
+import { timerDueAt, withSystemd } from './guest';
 import { scriptInUserData } from './rest';
 
 const TYPES = [
   { name: 't3.medium', cpus: 2, mib: 4096, usd: 0.0416 },
   { name: 'g6.xlarge', cpus: 4, mib: 16_384, usd: 0.8048, gpu: ['L4', 1, 22_888] },
+  { name: 'g6e.xlarge', cpus: 4, mib: 32_768, usd: 1.861, gpu: ['L40S', 1, 45_776] },
+  { name: 'p4d.24xlarge', cpus: 96, mib: 1_179_648, usd: 21.96, gpu: ['A100', 8, 40_960] },
   { name: 'p5.48xlarge', cpus: 192, mib: 2_097_152, usd: 55.04, gpu: ['H100', 8, 81_920] },
   { name: 'p5e.48xlarge', cpus: 192, mib: 2_097_152, usd: 0, gpu: ['H200', 8, 144_384] },
   { name: 'x2idn.metal', cpus: 128, mib: 2_097_152, usd: 13.338 },
@@ -13,7 +16,11 @@ const GPU_IMAGE = 'Deep Learning Base OSS Nvidia Driver GPU AMI (Ubuntu 22.04)';
 const CPU_IMAGE = 'ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-amd64-server';
 const STATES = { booting: 'pending', running: 'running', stopped: 'stopped', deleted: 'terminated' };
 const OPS = { RunInstances: 'create', TerminateInstances: 'delete', DescribeInstances: 'read', DeleteVolume: 'part' };
-const EXTRAS = (0.08 * 100) / 730 + 0.005;
+export const EXTRAS = (0.08 * 100) / 730 + 0.005;
+
+/** Machines land in the first, which is the cheaper for spot. */
+const ZONES = { 'us-east-1a': 0.3, 'us-east-1b': 0.4 };
+const METADATA_TOKEN = 'AQAEAMetadataToken==';
 
 const newId = (kind) => `${kind}-${randomBytes(9).toString('hex').slice(1)}`;
 const sha256 = (text) => createHash('sha256').update(text).digest('hex');
@@ -56,8 +63,18 @@ export class FakeAws extends FakeCloud {
     { id: 'ami-0bad', owner: '666666666666', name: `${GPU_IMAGE} 20250701`, made: '2025-07-01T00:00:00.000Z', gb: 8 },
     { id: 'ami-0c1', owner: '099720109477', name: `${CPU_IMAGE}-20250601`, made: '2025-06-01T00:00:00.000Z', gb: 8 },
   ];
+  /** Every spot rate that has held, oldest first. A test adds to it. */
+  readonly spotRates = TYPES.filter(({ name }) => name !== 'p4d.24xlarge').flatMap(({ name, usd }) =>
+    Object.entries(ZONES).map(([zone, part]) => ({ type: name, zone, usd: usd * part, at: 0 })),
+  );
+  /** Spot orders are refused with this code. */
+  spotRefusal: string | null = null;
   readonly groups = [];
   hasDefaultVpc = true;
+  /** Whether the default subnets give a public address to a launch that does not ask for one. */
+  mapsPublicIpOnLaunch = true;
+  /** The session tokens that have not expired. */
+  readonly sessions = new Set<string>();
   /** Launches are accepted, and then end with this state reason. */
   lateFailure: string | null = null;
   private readonly keys = new Map();
@@ -68,13 +85,44 @@ export class FakeAws extends FakeCloud {
     return { access_key_id: id, secret_access_key: this.secret(account) };
   }
 
+  /** Keys such as a role gives, which work until their token is taken out of `sessions`. */
+  temporaryCredentials(account = 'main') {
+    const access_key_id = this.credentials(account).access_key_id.replace('AKIA', 'ASIA');
+    const session_token = `MARKER-${randomBytes(16).toString('hex')}`;
+    this.keys.set(access_key_id, this.secret(account));
+    this.sessions.add(session_token);
+    return { access_key_id, secret_access_key: this.secret(account), session_token };
+  }
+
   addStranger(name: string, account = 'main') {
     return this.add({ id: newId('i'), name, account, region: 'us-east-1', tags: { Name: name } });
   }
 
+  protected override endIfDue(machine, now) {
+    if (!(timerDueAt(machine) <= now)) return;
+    machine.reason = 'Client.InstanceInitiatedShutdown: Instance initiated shutdown';
+    if (machine.request.InstanceInitiatedShutdownBehavior === 'terminate') this.remove(machine);
+    else this.powerOff(machine);
+  }
+
+  override async preempt(machine) {
+    machine.reason = 'Server.SpotInstanceTermination: Spot instance termination';
+    await super.preempt(machine);
+    this.dropVolumes((volume) => volume.machine === machine && volume.deleteOnTermination);
+  }
+
+  protected override answerMachine({ method, url, headers }: Request, machine) {
+    const call = `${method} ${new URL(url).pathname}`;
+    if (call === 'PUT /latest/api/token' && headers.has('x-aws-ec2-metadata-token-ttl-seconds'))
+      return new Response(METADATA_TOKEN);
+    if (headers.get('x-aws-ec2-metadata-token') !== METADATA_TOKEN) return new Response(null, { status: 401 });
+    const hasAction = call === 'GET /latest/meta-data/spot/instance-action' && machine.hasNotice;
+    return hasAction ? Response.json({ action: 'terminate', time: new Date() }) : new Response(null, { status: 404 });
+  }
+
   protected classify(_method: string, _url: URL, body: string): Op {
     const action = new URLSearchParams(body).get('Action');
-    return OPS[action] ?? (!action || action === 'DescribeInstanceTypes' ? 'offers' : 'other');
+    return OPS[action] ?? (!action || /InstanceTypes|SpotPrice/.test(action) ? 'offers' : 'other');
   }
 
   protected refusal(status, Message, Code = { 400: 'InvalidParameterValue', 401: 'AuthFailure' }[status]) {
@@ -87,6 +135,8 @@ export class FakeAws extends FakeCloud {
     const caller = this.signer(request, body);
     if (request.headers.has('x-amz-target')) return this.products(caller, JSON.parse(body));
     if (caller?.service !== 'ec2') return this.refusal(401, 'AWS was not able to validate the provided credentials');
+    const session = request.headers.get('x-amz-security-token');
+    if (session && !this.sessions.has(session)) return this.refusal(400, 'Request has expired.', 'RequestExpired');
     const query = parseQuery(body);
     try {
       if (!this.actions[query.Action]) throw refuse(400, 'InvalidAction');
@@ -103,7 +153,7 @@ export class FakeAws extends FakeCloud {
     const [, id, scope, signed, signature] =
       /Credential=(\w+)\/(\S+), SignedHeaders=(\S+), Signature=(\w+)/.exec(headers.get('authorization') ?? '') ?? [];
     const secret = this.keys.get(id);
-    const account = this.accountOf(secret);
+    const account = this.findAccount(secret);
     if (!account) return undefined;
     const lines = signed.split(';').map((name) => `${name}:${headers.get(name)}\n`);
     const canonical = [method, '/', '', lines.join(''), signed, sha256(body)].join('\n');
@@ -166,10 +216,36 @@ export class FakeAws extends FakeCloud {
       });
       return this.select(query, TYPES, (type) => ({ 'instance-type': type.name }), show, 'instanceTypeSet');
     },
+    DescribeSpotPriceHistory: ({ InstanceType, ProductDescription, StartTime, NextToken }) => {
+      if (String(ProductDescription) !== 'Linux/UNIX') throw refuse(400, 'InvalidParameterValue');
+      const wasReplacedBefore = (rate, index) =>
+        this.spotRates
+          .slice(index + 1)
+          .some(({ type, zone, at }) => type === rate.type && zone === rate.zone && at <= Date.parse(StartTime));
+      const rates = this.spotRates.filter(
+        (rate, index) => InstanceType.includes(rate.type) && rate.at <= Date.now() && !wasReplacedBefore(rate, index),
+      );
+      const show = ({ type, zone, usd, at }) => ({
+        instanceType: type,
+        availabilityZone: zone,
+        spotPrice: usd.toFixed(6),
+        timestamp: new Date(at).toISOString(),
+      });
+      return this.select({ NextToken }, rates.toReversed(), () => ({}), show, 'spotPriceHistorySet');
+    },
     DescribeImages: (query) => {
       const owned = this.images.filter((image) => query.Owner?.includes(image.owner) ?? true);
       const fields = ({ name }) => ({ name, state: 'available', architecture: 'x86_64' });
-      const show = ({ id, name, made }) => ({ imageId: id, name, creationDate: made, rootDeviceName: '/dev/sda1' });
+      const show = ({ id, name, made, gb }) => ({
+        imageId: id,
+        name,
+        creationDate: made,
+        rootDeviceName: '/dev/sda1',
+        blockDeviceMapping: [
+          { deviceName: '/dev/sdb', virtualName: 'ephemeral0' },
+          { deviceName: '/dev/sda1', ebs: { volumeSize: gb } },
+        ],
+      });
       return this.select(query, owned, fields, show, 'imagesSet', false);
     },
     DescribeVpcs: (query) => {
@@ -180,8 +256,16 @@ export class FakeAws extends FakeCloud {
       return this.select(query, vpcs, (vpc) => ({ 'is-default': `${vpc.isDefault}` }), Object, 'vpcSet', false);
     },
     DescribeSubnets: (query) => {
-      const subnets = [{ subnetId: 'subnet-0b', vpcId: 'vpc-0b' }];
-      return this.select(query, subnets, (each) => ({ 'subnet-id': each.subnetId }), Object, 'subnetSet', false);
+      const subnets = [
+        { subnetId: 'subnet-0a', vpcId: 'vpc-0a', defaultForAz: true, mapPublicIpOnLaunch: this.mapsPublicIpOnLaunch },
+        { subnetId: 'subnet-0b', vpcId: 'vpc-0b', defaultForAz: false, mapPublicIpOnLaunch: false },
+      ];
+      const fields = (each) => ({
+        'subnet-id': each.subnetId,
+        'vpc-id': each.vpcId,
+        'default-for-az': `${each.defaultForAz}`,
+      });
+      return this.select(query, subnets, fields, Object, 'subnetSet', false);
     },
     DescribeSecurityGroups: (query, caller) => {
       const fields = (group) => ({ 'group-name': group.name, 'vpc-id': group.vpc });
@@ -259,11 +343,16 @@ export class FakeAws extends FakeCloud {
     if (script.toString('base64') !== UserData || script.length > 16_384)
       throw refuse(400, 'InvalidUserData.Malformed');
     if (card && request.SecurityGroupId) throw refuse(400, 'InvalidParameterCombination');
-    if (!card && !this.hasDefaultVpc) throw refuse(400, 'VPCIdNotSpecified');
-    if (group?.vpc !== (card ? 'vpc-0b' : 'vpc-0a')) throw refuse(400, 'InvalidGroup.NotFound');
+    if (!card?.SubnetId && !this.hasDefaultVpc) throw refuse(400, 'VPCIdNotSpecified');
+    if (group?.vpc !== (card?.SubnetId === 'subnet-0b' ? 'vpc-0b' : 'vpc-0a'))
+      throw refuse(400, 'InvalidGroup.NotFound');
     if (disk?.DeviceName !== '/dev/sda1' || disk.Ebs.VolumeSize < image.gb)
       throw refuse(400, 'InvalidBlockDeviceMapping');
     if (!TYPES.some((type) => type.name === request.InstanceType)) throw refuse(400, 'InvalidParameterValue');
+    const { MarketType, SpotOptions } = request.InstanceMarketOptions ?? {};
+    const isSpot = MarketType === 'spot';
+    if (isSpot && this.spotRefusal) throw refuse(400, this.spotRefusal);
+    if (SpotOptions?.SpotInstanceType === 'persistent') this.parts.push({ kind: 'spot request', name: ClientToken });
     if (this.refuseCreates === 'quota') throw refuse(400, 'VcpuLimitExceeded', 'Your current vCPU limit is 0');
     if (this.refuseCreates) throw refuse(500, 'InsufficientInstanceCapacity', 'We do not have sufficient capacity');
 
@@ -271,13 +360,27 @@ export class FakeAws extends FakeCloud {
       const given = request.TagSpecification?.find((each) => each.ResourceType === kind)?.Tag ?? [];
       return Object.fromEntries(given.map(({ Key, Value }) => [Key, Value]));
     };
-    const fields = { id: newId('i'), name: tagsOf('instance').Name, tags: tagsOf('instance'), request, ...caller };
+    const fields = {
+      id: newId('i'),
+      name: tagsOf('instance').Name,
+      tags: tagsOf('instance'),
+      request,
+      isSpot,
+      ...caller,
+    };
     if (this.lateFailure) {
       return Object.assign(this.add(fields), { state: 'deleted', reason: this.lateFailure });
     }
-    const reachable = group.ports.includes(this.sshPort) && (!card || card.AssociatePublicIpAddress === 'true');
+    const getsAddressUnasked = !card?.SubnetId && this.mapsPublicIpOnLaunch;
+    const hasAddress = card?.AssociatePublicIpAddress === 'true' || getsAddressUnasked;
+    const reachable = hasAddress && group.ports.includes(this.sshPort);
     const boot = reachable ? { user: 'ubuntu', script: scriptInUserData(script.toString()) } : undefined;
-    const machine = this.add({ ...fields, boot });
+    const machine = this.add({
+      ...fields,
+      boot: boot && withSystemd(boot),
+      userData: boot?.script,
+      isPrivate: !hasAddress,
+    });
     const deleteOnTermination = disk.Ebs.DeleteOnTermination === 'true';
     const volume = { kind: 'volume', id: newId('vol'), name: fields.name, tags: tagsOf('volume'), machine };
     this.parts.push({ ...volume, deleteOnTermination, ...caller });
@@ -288,8 +391,9 @@ export class FakeAws extends FakeCloud {
     return {
       instanceId: machine.id,
       instanceState: { name: STATES[machine.state] },
-      ipAddress: machine.state === 'running' ? machine.host : undefined,
+      ipAddress: machine.state === 'running' && !machine.isPrivate ? machine.host : undefined,
       stateReason: machine.reason && { code: machine.reason.split(':')[0], message: machine.reason },
+      placement: { availabilityZone: Object.keys(ZONES)[0] },
       tagSet: tagSet(machine.tags),
     };
   }

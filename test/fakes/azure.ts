@@ -11,6 +11,8 @@ const SIZES = [
   { name: 'Standard_NC24ads_A100_v4', family: 'StandardNCADSA100v4Family', cpus: 24, gb: 220, gpus: 1, usd: 3.673 },
   { name: 'Standard_ND96asr_v4', family: 'Standard NDASv4_A100 Family', cpus: 96, gb: 900, gpus: 8, usd: 27.197 },
   { name: 'Standard_ND96isr_H200_v5', family: 'standardNDISRH200V5Family', cpus: 96, gb: 1850, gpus: 8, usd: 0 },
+  // It has 8 GPUs, and Azure lists 12.
+  { name: 'Standard_ND96isr_H100_v5', family: 'standardNDSH100v5Family', cpus: 96, gb: 1900, gpus: 12, usd: 98.32 },
   { name: 'Standard_NV6ads_A10_v5', family: 'StandardNVADSA10v5Family', cpus: 6, gb: 55, gpus: 1, usd: 0.454 },
   { name: 'Standard_NC40ads_H100_v5', family: 'StandardNCadsH100v5Family', cpus: 40, gb: 320, gpus: 1, usd: 6.98 },
 ];
@@ -43,10 +45,18 @@ export class FakeAzure extends FakeCloud {
   lateFailure: string | null = null;
   /** Networks are accepted, and then fail with this code. */
   networkFailure: string | null = null;
+  /** Azure gives either this or `NotFound` for a machine that does not exist. */
+  absentMachineCode = 'ResourceNotFound';
   tokenSeconds = 3599;
   readonly tokens = new Set<string>();
   /** What links to later pages start with. */
   linkOrigin = ARM;
+  /** Every deallocation that was scheduled: `{operationId, machine, deadline, state}`. */
+  readonly stops = [];
+  /** The accounts that have registered Microsoft.ComputeSchedule. */
+  readonly schedulers = new Set<string>();
+  /** Whether Azure takes a second pending operation on one machine is not known. */
+  refuseSecondStop = false;
   private readonly operations = new Map<string, () => Response>();
 
   credentials(account = 'main') {
@@ -67,6 +77,31 @@ export class FakeAzure extends FakeCloud {
   override async remove(machine) {
     await super.remove(machine);
     this.drop((part) => part.goesWith === machine);
+  }
+
+  override async preempt(machine) {
+    if (machine.request.evictionPolicy === 'Delete') return super.preempt(machine);
+    machine.power = 'deallocated';
+    await this.powerOff(machine);
+  }
+
+  protected override answerMachine({ url, headers }: Request, { hasNotice, name }) {
+    const isAsked =
+      url.endsWith('/metadata/scheduledevents?api-version=2020-07-01') && headers.get('metadata') === 'true';
+    const event = { EventType: hasNotice ? 'Preempt' : 'Freeze', Resources: [name], EventStatus: 'Scheduled' };
+    return isAsked ? Response.json({ DocumentIncarnation: 1, Events: [event] }) : new Response(null, { status: 400 });
+  }
+
+  pendingStops(machine) {
+    return this.stops.filter((stop) => stop.machine === machine && stop.state === 'Scheduled');
+  }
+
+  protected override endIfDue(machine, now) {
+    const due = this.pendingStops(machine).find(({ deadline }) => Date.parse(deadline) <= now);
+    if (!due) return;
+    due.state = 'Succeeded';
+    machine.power = 'deallocated';
+    this.powerOff(machine);
   }
 
   private drop(matches) {
@@ -91,7 +126,7 @@ export class FakeAzure extends FakeCloud {
     if (url.pathname === '/api/retail/prices') return this.prices(url);
     if (url.pathname.endsWith('/oauth2/v2.0/token')) return this.signIn(url, new URLSearchParams(text));
 
-    const account = this.tokens.has(bearer(request)) && this.accountOf(bearer(request));
+    const account = this.tokens.has(bearer(request)) && this.findAccount(bearer(request));
     if (!account) return refuse(401, 'InvalidAuthenticationToken', 'The access token is invalid.');
     if (!url.searchParams.has('api-version')) return refuse(400, 'MissingApiVersionParameter');
     const [, subscription, path] = /^\/subscriptions\/([^/]+)(.*)$/.exec(url.pathname) ?? [];
@@ -101,6 +136,7 @@ export class FakeAzure extends FakeCloud {
     if (this.operations.has(path)) return this.operations.get(path)();
     if (path === '/providers/Microsoft.Compute/skus') return this.page(url, this.skus(url));
     if (path.endsWith('/usages')) return this.usages(url, path.split('/').at(-2));
+    if (path.startsWith('/providers/Microsoft.ComputeSchedule/')) return this.schedule(account, path, text);
 
     const route = /^\/resourcegroups(?:\/([^/]+)(?:\/providers\/Microsoft\.\w+\/(\w+)(?:\/([^/]+))?)?)?$/i.exec(path);
     if (!route) return refuse(404, 'InvalidResourceType');
@@ -145,12 +181,52 @@ export class FakeAzure extends FakeCloud {
         const machine = this.visible(account).find(
           (each) => inGroup(each) && each.name === name && each.state !== 'deleted',
         );
-        if (!machine) return refuse(404, 'ResourceNotFound', `The Resource '${name}' was not found.`);
+        if (!machine) return refuse(404, this.absentMachineCode, `The Resource '${name}' was not found.`);
         return Response.json(showMachine(call.id, machine, url.searchParams.get('$expand') === 'instanceView'));
       }
       default:
         return refuse(405, 'MethodNotAllowed');
     }
+  }
+
+  private schedule(account, path, text) {
+    const [location, action] = path.split('/').slice(-2);
+    if (action === 'register') {
+      this.schedulers.add(account);
+      return Response.json({ namespace: 'Microsoft.ComputeSchedule', registrationState: 'Registering' });
+    }
+    if (!this.schedulers.has(account)) return refuse(409, 'MissingSubscriptionRegistration');
+    const body = JSON.parse(text);
+    if (!body.correlationid || !REGIONS.includes(location)) return refuse(400, 'BadRequestException');
+    if (action === 'virtualMachinesSubmitDeallocate') return this.submitStop(account, location, body);
+
+    const results = body.operationIds.map((id) => {
+      const stop = this.stops.find(({ operationId, machine }) => operationId === id && machine.account === account);
+      if (!stop) return { errorCode: 'OperationNotFound' };
+      if (action === 'virtualMachinesCancelOperations') {
+        if (stop.state !== 'Scheduled') return { errorCode: 'OperationNotCancellable' };
+        stop.state = 'Cancelled';
+      }
+      return showStop(stop);
+    });
+    return Response.json({ results });
+  }
+
+  private submitStop(account, location, { schedule, resources, executionParameters }) {
+    const { deadline, timezone, deadlineType } = schedule;
+    const aheadMs = Date.parse(deadline) - Date.now();
+    const isValid = executionParameters && timezone === 'UTC' && deadlineType === 'InitiateAt';
+    if (!isValid || !(aheadMs > 0 && aheadMs <= 14 * 86_400_000)) return refuse(400, 'BadRequestException');
+    const results = resources.ids.map((resourceId) => {
+      const isNamed = (each) => resourceId.endsWith(`/virtualMachines/${each.name}`) && each.location === location;
+      const machine = this.visible(account).find(isNamed);
+      // Whether Azure takes a machine that is still being made is not known, and this is the less helpful answer.
+      if (machine?.state !== 'running') return { resourceId, errorCode: 'VmNotFound' };
+      if (this.refuseSecondStop && this.pendingStops(machine).length) return { resourceId, errorCode: 'Conflict' };
+      this.stops.push({ operationId: randomUUID(), machine, deadline, state: 'Scheduled' });
+      return showStop(this.stops.at(-1));
+    });
+    return Response.json({ description: 'Deallocate Resource request', type: 'VirtualMachines', location, results });
   }
 
   private signIn(url, form) {
@@ -160,7 +236,10 @@ export class FakeAzure extends FakeCloud {
     if (form.get('grant_type') !== 'client_credentials') return no(400, 'unsupported_grant_type', 'AADSTS70003');
     if (form.get('scope') !== `${ARM}/.default`) return no(400, 'invalid_scope', 'AADSTS70011');
     const secret = form.get('client_secret');
-    if (!this.accountOf(secret) || form.get('client_id') !== guidOf(`client ${secret.replace(this.secret(''), '')}`)) {
+    if (
+      !this.findAccount(secret) ||
+      form.get('client_id') !== guidOf(`client ${secret.replace(this.secret(''), '')}`)
+    ) {
       return no(401, 'invalid_client', 'AADSTS7000215: Invalid client secret provided.');
     }
     const access_token = `${randomUUID()}.${secret}`;
@@ -208,7 +287,7 @@ export class FakeAzure extends FakeCloud {
       );
     }
     const usage = (value) => ({ name: { value }, unit: 'Count', currentValue: 0, limit: this.quotas[value] ?? 1000 });
-    return this.page(url, ['cores', ...SIZES.map((size) => size.family)].map(usage));
+    return this.page(url, ['cores', 'lowPriorityCores', ...SIZES.map((size) => size.family)].map(usage));
   }
 
   private prices(url) {
@@ -312,7 +391,8 @@ export class FakeAzure extends FakeCloud {
       return refuse(400, 'ReferencedResourceNotProvisioned');
     }
     if (this.refuseCreates === 'no_capacity') return refuse(409, 'SkuNotAvailable', `${size.name} is not available.`);
-    if (this.refuseCreates === 'quota' || this.quotas[size.family] < size.cpus) {
+    const isSpot = body.properties.priority === 'Spot';
+    if (this.refuseCreates === 'quota' || this.quotas[isSpot ? 'lowPriorityCores' : size.family] < size.cpus) {
       const said = `Operation could not be completed as it results in exceeding approved ${size.family} Cores quota.`;
       return refuse(409, 'OperationNotAllowed', said);
     }
@@ -324,7 +404,7 @@ export class FakeAzure extends FakeCloud {
     const script = scriptInUserData(Buffer.from(customData, 'base64').toString());
     const failure = this.lateFailure;
     const boot = isOpen && !failure ? { user, script, authorizedKeys: keys.map((key) => key.keyData) } : undefined;
-    const fields = { group: group.name, location: body.location, request: body.properties, failure, boot };
+    const fields = { group: group.name, location: body.location, request: body.properties, isSpot, failure, boot };
     const machine = this.add({ id: name, name, account, ...fields, ...(failure && { power: null }) });
     const attach = (kind, deleteOption, shown = undefined) => {
       const goesWith = deleteOption === 'Delete' ? machine : undefined;
@@ -353,6 +433,10 @@ export class FakeAzure extends FakeCloud {
     return new Response(null, { status: 202, headers: { location } });
   }
 }
+
+const showStop = ({ operationId, deadline, state }) => ({
+  operation: { operationId, deadline, state, opType: 'Deallocate' },
+});
 
 function showGroup({ name, location, tags, deleting }) {
   return { name, location, tags, properties: { provisioningState: deleting ? 'Deleting' : 'Succeeded' } };

@@ -17,7 +17,13 @@ export type Op = 'create' | 'delete' | 'read' | 'offers' | 'part' | 'other';
  */
 export type Fault = 'reset' | '500' | '401' | '429' | 'drop' | '500-after' | 'hang' | 'hang-after' | 'echo';
 
-let nextAddress = 1;
+const CLOCK_TICK_MS = 200;
+let machinesMade = 0;
+
+/** A loopback address for the nth machine. The process's id keeps test files that run side by side apart. */
+const loopbackAddress = (n: number) => `127.${1 + (process.pid % 250)}.${Math.floor(n / 128)}.${1 + (n % 128)}`;
+
+const neverAnswer = () => new Promise<Response>(() => {});
 
 /**
  * What every fake cloud shares: its own books, its scripted faults, and real machines behind it.
@@ -45,6 +51,7 @@ export abstract class FakeCloud {
   readonly parts = [];
   /** Every call: `{op, method, path, body, at, status, reply}`. */
   readonly calls = [];
+  /** Keys that no longer work, such as `main` or `main+2`. */
   readonly revoked = new Set();
 
   /** Creates are refused the way the vendor refuses them. */
@@ -57,12 +64,18 @@ export abstract class FakeCloud {
   lagMs = 0;
   /** Lists are cut into pages of at most this size, where the vendor pages. */
   pageSize = 2;
+  /** Every page of a list but the first answers with a 500. */
   failLaterPages = false;
   /** False keeps books only, with no sshd behind them. */
   realMachines = true;
   /** Lets a test change the cloud between two calls of one operation. The call waits for it. */
   beforeCall?: (call) => unknown;
+  /** The cloud's clock, and that of its machines' timers, is this far ahead. */
+  clockAheadMs = 0;
+  /** Runs on each new machine ahead of its user data, to make it differ from a sound one. */
+  image = '';
 
+  private clock;
   private faults = [];
   private server;
   private readonly boots = new Set<Promise<unknown>>();
@@ -71,10 +84,18 @@ export abstract class FakeCloud {
   async start() {
     this.sshPort = await freePort();
     this.url = await this.listen();
+    this.clock = setInterval(() => {
+      const running = this.machines.filter((machine) => machine.state === 'running');
+      for (const machine of running) this.endIfDue(machine, Date.now() + this.clockAheadMs);
+    }, CLOCK_TICK_MS).unref();
     return this;
   }
 
+  /** Ends a running machine the way this cloud would at `now`, with no call from the service. */
+  protected endIfDue(_machine, _now: number) {}
+
   async stop() {
+    clearInterval(this.clock);
     this.server?.closeAllConnections();
     this.server?.close();
     await Promise.allSettled(this.boots);
@@ -87,9 +108,10 @@ export abstract class FakeCloud {
   }
 
   /** The account that a presented secret belongs to. `main+2` is a second key of the account `main`. */
-  protected accountOf(presented: string | null | undefined) {
+  protected findAccount(presented: string | null | undefined) {
     const [, key] = /MARKER-secret-([\w+]+)/.exec(presented ?? '') ?? [];
-    return key && key !== 'wrong' && !this.revoked.has(key) ? key.split('+')[0] : undefined;
+    const isValid = key !== undefined && key !== 'wrong' && !this.revoked.has(key);
+    return isValid ? key.split('+')[0] : undefined;
   }
 
   /** What `provider.configure` takes as settings. */
@@ -102,14 +124,16 @@ export abstract class FakeCloud {
     return { [`MERV_${this.provider.toUpperCase()}_BASE_URL`]: this.url };
   }
 
-  /** The first `spare` calls of that kind pass, and the next `times` meet the fault. */
-  fail(op: Op | 'all', fault: Fault, times = Number.POSITIVE_INFINITY, spare = 0) {
-    this.faults.push({ op, fault, times, spare });
+  /** Lets `callsToPass` calls of that kind through, and makes the next `times` meet the fault. */
+  fail(op: Op | 'all', fault: Fault, times = Number.POSITIVE_INFINITY, callsToPass = 0) {
+    this.faults.push({ op, fault, times, callsToPass });
   }
 
+  /** Ends every scripted fault and refusal. */
   recover() {
     this.faults = [];
     Object.assign(this, { refuseCreates: null, ignoreDeletes: false, failLaterPages: false, lagMs: 0 });
+    Object.assign(this, { clockAheadMs: 0, image: '' });
   }
 
   /** Back to an empty cloud with no faults and no real machines, for the next test. */
@@ -137,11 +161,11 @@ export abstract class FakeCloud {
 
   /** Puts a machine on the books and boots it. `boot` is `{user, script?, authorizedKeys?}`. */
   add(fields: { id: string; name: string; account?: string; boot?; [vendorField: string]: unknown }) {
-    const n = nextAddress++;
+    const n = ++machinesMade;
     const machine = {
       account: 'main',
       state: 'booting',
-      host: `127.${1 + (process.pid % 250)}.${n >> 7}.${1 + (n & 127)}`,
+      host: loopbackAddress(n),
       port: this.sshPort,
       dir: join(this.dir, String(n)),
       visibleAt: Date.now() + this.lagMs,
@@ -169,6 +193,17 @@ export abstract class FakeCloud {
     await this.halt(machine, 'deleted');
   }
 
+  /** Takes a spot machine back at once, the way the vendor does. Set `machine.hasNotice` to give notice first. */
+  async preempt(machine) {
+    if (!machine.isSpot) throw new Error(`${machine.name} was not ordered as spot.`);
+    await this.remove(machine);
+  }
+
+  /** What the vendor's metadata service tells a machine about itself. */
+  protected answerMachine(_request: Request, _machine): Response {
+    return new Response(null, { status: 404 });
+  }
+
   private async halt(machine, state) {
     machine.state = state;
     await machine.booted;
@@ -180,18 +215,27 @@ export abstract class FakeCloud {
       machine.state = 'running';
       return;
     }
-    machine.booted = bootHost({ dir: machine.dir, host: machine.host, port: machine.port, ...machine.boot }).then(
-      () => {
-        if (machine.state === 'booting') machine.state = 'running';
-      },
-    );
+    const script = this.image + (machine.boot.script ?? '');
+    machine.booted = bootHost({
+      dir: machine.dir,
+      host: machine.host,
+      port: machine.port,
+      ...machine.boot,
+      script,
+    }).then(() => {
+      if (machine.state === 'booting') machine.state = 'running';
+    });
     this.boots.add(machine.booted);
   }
 
   /** The fault, if any, that the next call of this kind meets. */
   protected takeFault(op: Op): Fault | undefined {
     const entry = this.faults.find((each) => (each.op === op || each.op === 'all') && each.times > 0);
-    if (!entry || entry.spare-- > 0) return undefined;
+    if (!entry) return undefined;
+    if (entry.callsToPass > 0) {
+      entry.callsToPass--;
+      return undefined;
+    }
     entry.times--;
     return entry.fault;
   }
@@ -214,28 +258,41 @@ export abstract class FakeCloud {
   private async serve(request: Request, socket) {
     const url = new URL(request.url);
     const body = await request.text();
+    // A real metadata service knows a machine by its network. Here they all share one, so each names itself.
+    const [, lease] = /^merv-sandboxes\/sbx_(\w+)/.exec(request.headers.get('user-agent') ?? '') ?? [];
+    const asker = lease && this.machines.findLast(({ name }) => name.includes(lease));
+    if (asker) {
+      asker.askedForNotice = true;
+      return this.answerMachine(request, asker);
+    }
+
     const op = this.classify(request.method, url, body);
     const call = { op, method: request.method, path: url.pathname + url.search, body, at: Date.now() };
     this.calls.push(call);
     await this.beforeCall?.(call);
 
     const fault = this.takeFault(op);
-    if (fault === 'hang') return new Promise<Response>(() => {});
+    if (fault === 'hang') return neverAnswer();
+    if (fault === 'reset') return dropConnection(socket);
     if (fault === '500' || fault === '401') return this.refusal(Number(fault) as 401 | 500, 'Scripted fault');
     if (fault === 'echo') return this.refusal(400, `Bad request: ${[...request.headers.values()].join(' ')} ${body}`);
     if (fault === '429') {
       const headers = { 'retry-after': '1', 'content-type': 'text/html' };
       return new Response('<html>Too many requests</html>', { status: 429, headers });
     }
-    if (fault !== 'reset') {
-      const { method, headers } = request;
-      const response = await this.answer(new Request(url, { method, headers, body: body || undefined }));
-      Object.assign(call, { status: response.status, reply: await response.clone().text() });
-      if (fault === 'hang-after') return new Promise<Response>(() => {});
-      if (fault === '500-after') return this.refusal(500, 'Scripted fault');
-      if (fault !== 'drop') return response;
-    }
-    socket.destroy();
-    return new Response(null);
+
+    const { method, headers } = request;
+    const response = await this.answer(new Request(url, { method, headers, body: body || undefined }));
+    Object.assign(call, { status: response.status, reply: await response.clone().text() });
+    // The remaining faults strike after the call has taken effect.
+    if (fault === 'hang-after') return neverAnswer();
+    if (fault === '500-after') return this.refusal(500, 'Scripted fault');
+    if (fault === 'drop') return dropConnection(socket);
+    return response;
   }
+}
+
+function dropConnection(socket) {
+  socket.destroy();
+  return new Response(null);
 }

@@ -21,6 +21,8 @@ const SIZES = [
   size('gpu-h100x8-640gb', 23.92, ['tor1'], 'nvidia_h100', 8, 640),
   size('gpu-mi300x1-192gb', 1.99, ['atl1'], 'amd_mi300x', 1, 192),
   size('gpu-6000adax1-48gb', 1.57, [], 'nvidia_rtx6000_ada', 1, 48),
+  size('gpu-mi350x1-288gb-spot', 1.2, ['atl1'], 'amd_mi350x', 1, 288),
+  size('gpu-h200x8-1128gb-contracted', 19.5, ['nyc2'], 'nvidia_h200', 8, 1128),
 ];
 const IMAGES = ['ubuntu-24-04-x64', 'gpu-h100x1-base', 'gpu-h100x8-base', 'gpu-amd-base'];
 const STATUSES = { booting: 'new', running: 'active', stopped: 'off' };
@@ -42,6 +44,8 @@ export class FakeDigitalOcean extends RestCloud {
   readonly offer = { instance_type: 'gpu-h100x1-80gb', region: 'tor1', gpu: 'H100', price_usd_per_hour: 3.39 };
   readonly bigOffer = { instance_type: 'gpu-h100x8-640gb', price_usd_per_hour: 23.92 };
   accountStatus = 'active';
+  /** A new key is unknown to this many creates, as it is for some seconds at DigitalOcean. */
+  createsBeforeKeyIsKnown = 0;
 
   addStranger(name: string, account = 'main') {
     return this.add({ id: String(nextId++), name, account, size: SIZES[1], region: 'tor1' });
@@ -71,10 +75,10 @@ export class FakeDigitalOcean extends RestCloud {
         },
       }),
     );
-    on('GET /sizes', ({ query }) => this.paged('sizes', SIZES, query));
+    on('GET /sizes', ({ query }) => this.paged('sizes', this.offerRows(SIZES), query));
 
     on('GET /account/keys', ({ account, query }) =>
-      this.paged('ssh_keys', this.partsOf(account, 'key').map(showKey), query),
+      this.paged('ssh_keys', this.accountParts(account, 'key').map(showKey), query),
     );
     on('POST /account/keys', ({ account, body: { name, public_key } }) => {
       if (!name || !PUBLIC_KEY.test(public_key)) return this.refusal(422, 'Key invalid type');
@@ -82,6 +86,7 @@ export class FakeDigitalOcean extends RestCloud {
       const fingerprint = digest.match(/../g).join(':');
       if (this.key(account, fingerprint)) return this.refusal(422, 'SSH Key is already in use on your account');
       const key = this.addPart({ kind: 'key', id: nextId++, account, name, public_key, fingerprint });
+      key.createsToRefuse = this.createsBeforeKeyIsKnown;
       return Response.json({ ssh_key: showKey(key) }, { status: 201 });
     });
     on('GET /account/keys/:id', ({ account, id }) => {
@@ -116,24 +121,36 @@ export class FakeDigitalOcean extends RestCloud {
   }
 
   private key(account, idOrFingerprint) {
-    return this.partsOf(account, 'key').find((key) => [String(key.id), key.fingerprint].includes(`${idOrFingerprint}`));
+    return this.accountParts(account, 'key').find((key) =>
+      [String(key.id), key.fingerprint].includes(`${idOrFingerprint}`),
+    );
+  }
+
+  private keyForCreate(account, id) {
+    const key = this.key(account, id);
+    if (!key?.createsToRefuse) return key?.public_key;
+    key.createsToRefuse--;
+    return undefined;
   }
 
   private paged(field, all, query) {
     const number = Number(query.page ?? 1);
-    const page = this.pageOf(all, Math.min(Number(query.per_page ?? 20), 200), { page: number });
+    const page = this.cutPage(all, Math.min(Number(query.per_page ?? 20), 200), { page: number });
     if (!page) return this.refusal(500, 'Scripted fault');
     const next = `${this.url}/v2/${field}?${new URLSearchParams({ ...query, page: String(number + 1) })}`;
-    const links = page.more ? { pages: { next } } : {};
+    const links = page.hasMore ? { pages: { next } } : {};
     return Response.json({ [field]: page.items, links, meta: { total: all.length } });
   }
 
   private create(account, { name, region, image, tags = [], ssh_keys = [], user_data, size: slug }) {
     const size = SIZES.find((each) => each.slug === slug);
-    const keys = ssh_keys.map((id) => this.key(account, id)?.public_key);
+    const keys = ssh_keys.map((id) => this.keyForCreate(account, id));
     if (!/^[a-zA-Z0-9.-]{0,254}[a-zA-Z0-9]$/.test(name ?? '')) return this.refusal(422, 'Name is not a host name');
     if (!size || !IMAGES.includes(image)) return this.refusal(422, 'You specified an invalid size or image');
-    if (keys.includes(undefined) || (size.gpu_info && !keys.length)) return this.refusal(422, 'Invalid SSH keys');
+    if (size.gpu_info && !keys.length) return this.refusal(422, 'An SSH key is required');
+    if (keys.includes(undefined)) {
+      return this.refusal(422, `${ssh_keys.join(', ')} are invalid key identifiers for Droplet creation.`);
+    }
     if (user_data?.length > 65_536) return this.refusal(422, 'User data is too large');
     if (this.refuseCreates === 'quota') return this.refusal(422, 'creating this droplet will exceed your GPU limit');
     if (this.refuseCreates || !size.regions.includes(region)) {
@@ -155,7 +172,7 @@ export class FakeDigitalOcean extends RestCloud {
     return {
       id: Number(machine.id),
       name: machine.name,
-      status: this.statusOf(machine, STATUSES),
+      status: this.vendorStatus(machine, STATUSES),
       locked: machine.state === 'booting',
       networks: { v4: machine.state === 'booting' ? [] : v4, v6: [] },
       memory: size.memory,

@@ -1,5 +1,6 @@
 import { createHash, generateKeyPairSync, randomBytes, verify } from 'node:crypto';
 import { FakeCloud, type Op } from './cloud';
+import { timerDueAt, withSystemd } from './guest';
 import { bearer, scriptInUserData } from './rest';
 
 const ZONES = ['us-central1-a', 'europe-west4-a'];
@@ -108,6 +109,25 @@ export class FakeGcp extends FakeCloud {
     return this.add({ id: newId(), name, account, zone: ZONES[0] });
   }
 
+  /** A machine that powers itself off is only stopped, and its `terminationTime` then deletes nothing. */
+  protected override endIfDue(machine, now) {
+    if (timerDueAt(machine) <= now) this.powerOff(machine);
+    else if (Date.parse(machine.request?.scheduling?.terminationTime) <= now) this.remove(machine);
+  }
+
+  override async preempt(machine) {
+    this.record('compute.instances.preempted', { ...machine, query: {} }, machine);
+    if (machine.request.scheduling.instanceTerminationAction !== 'DELETE') return this.powerOff(machine);
+    await super.preempt(machine);
+    this.dropDisks((disk) => disk.machine === machine && disk.autoDelete);
+  }
+
+  protected override answerMachine({ url, headers }: Request, machine) {
+    const isAsked =
+      url.endsWith('/computeMetadata/v1/instance/preempted') && headers.get('metadata-flavor') === 'Google';
+    return isAsked ? new Response(machine.hasNotice ? 'TRUE' : 'FALSE') : new Response(null, { status: 403 });
+  }
+
   /** A refusal with Google's own reason. */
   error(code: number, reason: string, message = reason) {
     return Response.json(
@@ -132,7 +152,7 @@ export class FakeGcp extends FakeCloud {
     if (scripted) return scripted;
     const text = await request.text();
     if (pathname === '/token') return this.token(new URLSearchParams(text));
-    const account = this.accountOf(bearer(request));
+    const account = this.findAccount(bearer(request));
     if (!account) return this.refusal(401, 'Request had invalid authentication credentials.');
     const query = Object.fromEntries(searchParams);
     try {
@@ -162,7 +182,7 @@ export class FakeGcp extends FakeCloud {
     const { iss = '', aud = '', scope = '' } = signed ? JSON.parse(Buffer.from(claims, 'base64url').toString()) : {};
     const secret = this.secrets.get(iss);
     const proper = form.get('grant_type') === 'urn:ietf:params:oauth:grant-type:jwt-bearer' && aud.endsWith('/token');
-    if (!proper || !scope.includes('auth/cloud-platform') || !this.accountOf(secret)) {
+    if (!proper || !scope.includes('auth/cloud-platform') || !this.findAccount(secret)) {
       return Response.json({ error: 'invalid_grant', error_description: 'Invalid JWT Signature.' }, { status: 400 });
     }
     return Response.json({ access_token: `ya29.${secret}`, expires_in: 3599, token_type: 'Bearer' });
@@ -289,7 +309,9 @@ export class FakeGcp extends FakeCloud {
     // A GPU cannot migrate, and an E2 machine must.
     const terminates = scheduling.onHostMaintenance === 'TERMINATE';
     const hasGpu = type.gpu || request.guestAccelerators?.length;
-    if (hasGpu ? !terminates : terminates && type.name.startsWith('e2-')) throw invalid('onHostMaintenance');
+    const isSpot = scheduling.provisioningModel === 'SPOT';
+    if (isSpot && scheduling.automaticRestart) throw invalid('automaticRestart');
+    if (hasGpu || isSpot ? !terminates : terminates && type.name.startsWith('e2-')) throw invalid('onHostMaintenance');
     if (this.refuseCreates) return this.record('insert', call, { id: newId(), name }, FAILURES[this.refuseCreates]);
 
     const admits = (rule) =>
@@ -301,7 +323,16 @@ export class FakeGcp extends FakeCloud {
     const [, user = 'ubuntu', key] = /^(\w+):(.*)$/.exec(metadata['ssh-keys'] ?? '') ?? [];
     const script = metadata['startup-script'] ?? scriptInUserData(metadata['user-data']);
     const boot = reachable ? { user, script, authorizedKeys: key ? [key] : [] } : undefined;
-    const machine = this.add({ id: newId(), name, account, zone, request, metadata, boot });
+    const machine = this.add({
+      id: newId(),
+      name,
+      account,
+      zone,
+      request,
+      metadata,
+      isSpot,
+      boot: boot && withSystemd(boot),
+    });
     this.parts.push({ kind: 'disk', id: newId(), name, account, zone, machine, autoDelete: disk.autoDelete });
     return this.record('insert', call, machine);
   }
@@ -321,11 +352,12 @@ export class FakeGcp extends FakeCloud {
   }
 
   /** A test sets `machine.status` to show any other status. */
-  private readonly show = ({ id, name, state, status, host }) => ({
+  private readonly show = ({ id, name, state, status, host, request }) => ({
     kind: 'compute#instance',
     id,
     name,
     status: status ?? STATUSES[state],
+    scheduling: request?.scheduling,
     networkInterfaces: [{ accessConfigs: [{ type: 'ONE_TO_ONE_NAT', natIP: state === 'stopped' ? undefined : host }] }],
   });
 }

@@ -6,6 +6,14 @@ const ENVIRONMENTS = [
   { id: 2, name: 'default-NORWAY-1', region: 'NORWAY-1' },
   { id: 3, name: 'default-CANADA-1', region: 'CANADA-1' },
 ];
+const B300_FLAVOR = 'n3-B300-SXM6x8';
+const B300_IMAGE = 'Ubuntu Server 24.04 LTS R595 CUDA 13.2 with Docker';
+const OLD_DRIVER_IMAGE = 'Ubuntu Server 22.04 LTS R535 CUDA 12.2';
+const onlyImage = (image_name) => ({
+  has_image_restrictions: true,
+  restriction_type: 'hard',
+  compatible_images: [{ image_name }],
+});
 const flavor = (name, gpu, gpu_count, rest = {}) => ({
   name,
   region_name: 'CANADA-1',
@@ -16,6 +24,7 @@ const flavor = (name, gpu, gpu_count, rest = {}) => ({
   gpu,
   gpu_count,
   stock_available: true,
+  image_restrictions: '{}' as string | ReturnType<typeof onlyImage>,
   ...rest,
 });
 const FLAVORS = [
@@ -24,12 +33,15 @@ const FLAVORS = [
   flavor('n3-H100-SXM5x8', 'H100-80G-SXM5', 8),
   flavor('n3-L40x1', 'L40', 1, { stock_available: false }),
   flavor('n3-B200x1', 'B200-SXM', 1),
-  flavor('n3-RTX-A6000x1', 'RTX-A6000', 1),
+  flavor(B300_FLAVOR, 'B300-SXM', 8, { image_restrictions: onlyImage(B300_IMAGE) }),
+  // Which other flavors are tied to an image is not known. This one stands for them.
+  flavor('n3-RTX-A6000x1', 'RTX-A6000', 1, { image_restrictions: onlyImage(OLD_DRIVER_IMAGE) }),
   flavor('n1-cpu-small', '', 0),
   flavor('n3-RTX-A4000x1', 'RTX-A4000', 1, { region_name: 'NORWAY-1' }),
 ];
 const PRICEBOOK = Object.entries({
   'A100-80G-PCIe': '1.350000000',
+  'A100-80G-PCIe-spot': 1.08,
   'H100-80G-SXM5': 2.4,
   L40: '1.000000000',
   'RTX-A6000': '0E-9',
@@ -41,11 +53,21 @@ const PRICEBOOK = Object.entries({
   'hypervisor-local-storage (cpu-only-flavors)': 0.0001,
 }).map(([name, value]) => ({ name, value, original_value: Number(value), discount_applied: false }));
 const IMAGES = [
-  'Ubuntu Server 22.04 LTS R535 CUDA 12.2',
-  'Ubuntu Server 24.04 LTS R570 CUDA 12.8 with Docker',
-  'Ubuntu Server 24.04 LTS',
-  'Ubuntu Server 22.04 LTS',
-  'Windows Server 2022',
+  { name: OLD_DRIVER_IMAGE },
+  { name: 'Ubuntu Server 24.04 LTS R570 CUDA 12.8 with Docker' },
+  {
+    name: B300_IMAGE,
+    flavor_restrictions: {
+      has_flavor_restrictions: true,
+      restriction_type: 'hard',
+      compatible_flavors: [{ flavor_name: B300_FLAVOR }],
+    },
+  },
+  { name: 'Ubuntu Server 26.04 LTS R595 CUDA 13.2 with Docker' },
+  { name: 'Ubuntu Server 26.04 LTS' },
+  { name: 'Ubuntu Server 24.04 LTS' },
+  { name: 'Ubuntu Server 22.04 LTS' },
+  { name: 'Windows Server 2022' },
 ];
 const STATUSES = { booting: 'BUILD', running: 'ACTIVE', stopped: 'SHUTOFF', deleting: 'DELETING' };
 const REASONS = { 400: 'bad_request', 401: 'unauthorized', 404: 'not_found', 409: 'already_exist' };
@@ -53,6 +75,14 @@ const REASONS = { 400: 'bad_request', 401: 'unauthorized', 404: 'not_found', 409
 let nextId = 1000;
 const ok = (payload = {}) => Response.json({ status: true, message: 'Success', ...payload });
 const showKey = ({ id, name, public_key, environment }) => ({ id, name, public_key, environment, fingerprint: '00' });
+
+function areCompatible(flavor, image) {
+  const allowedImages = flavor.image_restrictions.compatible_images;
+  const allowedFlavors = image.flavor_restrictions?.compatible_flavors;
+  const flavorTakesImage = !allowedImages || allowedImages.some((each) => each.image_name === image.name);
+  const imageTakesFlavor = !allowedFlavors || allowedFlavors.some((each) => each.flavor_name === flavor.name);
+  return flavorTakesImage && imageTakesFlavor;
+}
 
 export class FakeHyperstack extends RestCloud {
   readonly provider = 'hyperstack';
@@ -65,7 +95,7 @@ export class FakeHyperstack extends RestCloud {
   }
 
   protected override authenticate(request: Request) {
-    return this.accountOf(request.headers.get('api_key'));
+    return this.findAccount(request.headers.get('api_key'));
   }
 
   protected classify(method: string, { pathname }: URL): Op {
@@ -82,15 +112,21 @@ export class FakeHyperstack extends RestCloud {
     on('GET /core/environments', ({ query }) => this.paged('environments', ENVIRONMENTS, query));
     on('GET /core/flavors', ({ query }) => {
       const flavors = FLAVORS.filter((each) => !query.region || each.region_name === query.region);
-      return ok({ data: flavors.map((each) => ({ gpu: each.gpu, region_name: each.region_name, flavors: [each] })) });
+      return ok({
+        data: this.offerRows(flavors).map((each) => ({
+          gpu: each.gpu,
+          region_name: each.region_name,
+          flavors: [each],
+        })),
+      });
     });
     on('GET /pricebook', () => Response.json(PRICEBOOK));
     on('GET /core/images', ({ query }) =>
-      ok({ images: [{ region_name: query.region, type: 'Ubuntu', images: IMAGES.map((name) => ({ name })) }] }),
+      ok({ images: [{ region_name: query.region, type: 'Ubuntu', images: IMAGES }] }),
     );
 
     on('GET /core/keypairs', ({ account, query }) =>
-      this.paged('keypairs', this.partsOf(account, 'key').map(showKey), query),
+      this.paged('keypairs', this.accountParts(account, 'key').map(showKey), query),
     );
     on('POST /core/keypairs', ({ account, body: { name, environment_name, public_key } }) => {
       const environment = ENVIRONMENTS.find((each) => each.name === environment_name);
@@ -101,7 +137,7 @@ export class FakeHyperstack extends RestCloud {
       return ok({ keypair: showKey(key) });
     });
     on('DELETE /core/keypair/:id', ({ account, id }) => {
-      const key = this.partsOf(account, 'key').find((each) => String(each.id) === id);
+      const key = this.accountParts(account, 'key').find((each) => String(each.id) === id);
       if (!key) return this.refusal(404, 'Key pair not found');
       this.dropPart(key);
       return ok();
@@ -127,13 +163,13 @@ export class FakeHyperstack extends RestCloud {
   }
 
   private keyIn(account, environment, name) {
-    return this.partsOf(account, 'key').find((key) => key.environment === environment && key.name === name);
+    return this.accountParts(account, 'key').find((key) => key.environment === environment && key.name === name);
   }
 
   private paged(field, things, query) {
     const all = things.filter((thing) => thing.name.includes(query.search ?? ''));
     const number = Number(query.page ?? 1);
-    const page = this.pageOf(all, Number(query.pageSize ?? 10), { page: number });
+    const page = this.cutPage(all, Number(query.pageSize ?? 10), { page: number });
     if (!page) return this.refusal(500, 'Scripted fault');
     return ok({ [field]: page.items, page: number, page_size: page.size, count: all.length });
   }
@@ -144,7 +180,12 @@ export class FakeHyperstack extends RestCloud {
     const environment = ENVIRONMENTS.find((each) => each.name === body.environment_name);
     const flavor = FLAVORS.find((each) => each.name === body.flavor_name && each.region_name === environment?.region);
     const key = this.keyIn(account, environment, body.key_name);
-    if (!flavor || !key || !IMAGES.includes(image)) return this.refusal(404, 'Flavor, key pair or image not found');
+    const listedImage = IMAGES.find((each) => each.name === image);
+    if (!flavor || !key || !listedImage) return this.refusal(404, 'Flavor, key pair or image not found');
+    if (!areCompatible(flavor, listedImage)) {
+      const message = `${image} is not compatible with ${flavor.name}`;
+      return Response.json({ status: false, message, error_reason: 'compatibility_blocked' }, { status: 400 });
+    }
     if (this.live().some((each) => each.account === account && each.name === name)) {
       return this.refusal(409, `${name} already exists`);
     }
@@ -154,13 +195,17 @@ export class FakeHyperstack extends RestCloud {
     const id = String(nextId++);
     if (body.create_bootable_volume) this.addPart({ kind: 'volume', id: nextId++, account, name });
     // Without a rule for it, nothing reaches sshd.
-    const open = body.security_rules?.some(
+    const isSshOpen = body.security_rules?.some(
       (rule) =>
         `${rule.direction} ${rule.protocol} ${rule.ethertype}` === 'ingress tcp IPv4' &&
         rule.port_range_min <= this.sshPort &&
         rule.port_range_max >= this.sshPort,
     );
-    const boot = open && { user: 'ubuntu', authorizedKeys: [key.public_key], script: scriptInUserData(body.user_data) };
+    const boot = isSshOpen && {
+      user: 'ubuntu',
+      authorizedKeys: [key.public_key],
+      script: scriptInUserData(body.user_data),
+    };
     const machine = this.add({ id, name, account, environment, image, boot, floating: body.assign_floating_ip });
     return ok({ instances: [{ ...this.show(machine), status: 'CREATING', floating_ip: null }] });
   }
@@ -169,7 +214,7 @@ export class FakeHyperstack extends RestCloud {
     return {
       id: Number(machine.id),
       name: machine.name,
-      status: this.statusOf(machine, STATUSES),
+      status: this.vendorStatus(machine, STATUSES),
       floating_ip: machine.floating && machine.state !== 'booting' ? machine.host : null,
       environment: machine.environment,
       labels: [],

@@ -45,6 +45,10 @@ export class FakeLambda extends RestCloud {
   /** Every get of one machine answers as if the path were unknown. */
   getsMisrouted = false;
 
+  /** A launch that follows the last one sooner than this is turned away. At Lambda it is 12 seconds. */
+  launchIntervalMs = 0;
+
+  private lastLaunchAt = 0;
   private types = TYPES;
 
   /** Adds a type with no GPU, until the next `reset`. */
@@ -79,16 +83,19 @@ export class FakeLambda extends RestCloud {
   }
 
   protected routes(on) {
-    on('GET /instance-types', () => ok(Object.fromEntries(this.types.map((each) => [each.instance_type.name, each]))));
+    on('GET /instance-types', () => {
+      const entries = this.offerRows(this.types).map((row) => [row.instance_type?.name ?? row.name, row]);
+      return ok(Object.fromEntries(entries));
+    });
 
-    on('GET /ssh-keys', ({ account }) => ok(this.partsOf(account, 'key').map(showKey)));
+    on('GET /ssh-keys', ({ account }) => ok(this.accountParts(account, 'key').map(showKey)));
     on('POST /ssh-keys', ({ account, body: { name, public_key } }) => {
       if (!name || name.length > 64 || !PUBLIC_KEY.test(public_key)) return invalid('Invalid name or public key.');
-      if (this.partsOf(account, 'key').some((key) => key.name === name)) return invalid('Name must be unique.');
+      if (this.accountParts(account, 'key').some((key) => key.name === name)) return invalid('Name must be unique.');
       return ok(showKey(this.addPart({ kind: 'key', id: newId(), account, name, public_key })));
     });
     on('DELETE /ssh-keys/:id', ({ account, id }) => {
-      const key = this.partsOf(account, 'key').find((each) => each.id === id);
+      const key = this.accountParts(account, 'key').find((each) => each.id === id);
       if (!key) return missing();
       if (this.live().some((machine) => machine.keyName === key.name)) return invalid('The key is in use.');
       this.dropPart(key);
@@ -100,9 +107,9 @@ export class FakeLambda extends RestCloud {
       const all = this.listed(account).map((machine) => this.show(machine));
       if (!this.paging) return ok(all);
       const offset = Number(query.page_token ?? 0);
-      const page = this.pageOf(all, 100, { offset });
+      const page = this.cutPage(all, 100, { offset });
       if (!page) return this.refusal(500, 'Scripted fault');
-      return ok(page.items, { page_token: page.more ? String(offset + page.size) : null });
+      return ok(page.items, { page_token: page.hasMore ? String(offset + page.size) : null });
     });
     on('GET /instances/:id', ({ account, id }) => {
       if (this.getsMisrouted) return this.unknownPath();
@@ -122,8 +129,12 @@ export class FakeLambda extends RestCloud {
     if (!region || !instance_type_name || ssh_key_names?.length !== 1 || name?.length > 64) {
       return invalid('Invalid request data.');
     }
+    const isTooSoon = Date.now() - this.lastLaunchAt < this.launchIntervalMs;
+    if (isTooSoon) return error(429, 'global/rate-limited', 'Too many launches.');
+    this.lastLaunchAt = Date.now();
+
     const type = this.types.find((each) => each.instance_type.name === instance_type_name);
-    const key = this.partsOf(account, 'key').find((each) => each.name === ssh_key_names[0]);
+    const key = this.accountParts(account, 'key').find((each) => each.name === ssh_key_names[0]);
     if (!type || !key) return missing();
     if (this.refuseCreates === 'quota') return error(400, 'global/quota-exceeded', 'Quota exceeded.');
     if (this.refuseCreates || !type.regions_with_capacity_available.some((each) => each.name === region)) {
@@ -137,7 +148,7 @@ export class FakeLambda extends RestCloud {
     return {
       id: machine.id,
       name: machine.name,
-      status: this.statusOf(machine, STATUSES),
+      status: this.vendorStatus(machine, STATUSES),
       ...(machine.state === 'running' && { ip: machine.host, jupyter_token: 'MARKER-jupyter' }),
       ssh_key_names: [machine.keyName],
       file_system_names: [],

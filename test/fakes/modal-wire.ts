@@ -42,6 +42,8 @@ const { root } = parse(`
     message Entry { string id = 1; double createdAt = 3; repeated Tag tags = 6; string name = 7; }
     repeated Entry sandboxes = 1;
   }
+  message TaskQuery { string sandboxId = 1; float timeout = 2; }
+  message Rates { map<string, string> rates = 1; }
   message Task { string taskId = 1; Result taskResult = 2; }
   message Tunnels {
     message Tunnel {
@@ -60,10 +62,11 @@ const RPCS = {
   SandboxCreate: ['SandboxOrder', 'Sandbox'],
   SandboxGetFromName: ['NameQuery', 'Sandbox'],
   SandboxList: ['ListQuery', 'List'],
-  SandboxGetTaskId: ['Sandbox', 'Task'],
+  SandboxGetTaskId: ['TaskQuery', 'Task'],
   SandboxGetTunnels: ['Sandbox', 'Tunnels'],
   SandboxWait: ['Sandbox', 'Outcome'],
   SandboxTerminate: ['Sandbox', 'Empty'],
+  WorkspaceBillingRates: ['Empty', 'Rates'],
 };
 
 /** The service's definition, as `@grpc/grpc-js` takes it. */

@@ -2,13 +2,19 @@ import { randomBytes } from 'node:crypto';
 import { promisify } from 'node:util';
 import { Server, ServerCredentials, status } from '@grpc/grpc-js';
 import { FakeCloud, type Op } from './cloud';
+import { readGuestFile } from './guest';
 import { service } from './modal-wire';
 
 const GPU_TYPES = ['T4', 'L4', 'A10G', 'L40S', 'A100', 'A100-40GB', 'A100-80GB', 'H100', 'H200', 'B200'];
 const RESULT = { success: 1, failure: 2, terminated: 3, timeout: 4 };
 const CREATE_IF_MISSING = 1;
-const OPS = { SandboxCreate: 'create', SandboxTerminate: 'delete', ImageGetOrCreate: 'part' };
-const FOREGROUND_SSHD = /^.*\/sshd -D .*$/m;
+const OPS = {
+  SandboxCreate: 'create',
+  SandboxTerminate: 'delete',
+  ImageGetOrCreate: 'part',
+  WorkspaceBillingRates: 'offers',
+};
+const START_OF_SSHD = /^.*\/sshd -D .*$/m;
 
 const hourly = (gpuUsd, cores, gib) => 3600 * (gpuUsd + cores * 0.00003942 + gib * 0.00000672);
 const newId = (kind) => `${kind}-${randomBytes(11).toString('hex')}`;
@@ -23,6 +29,15 @@ export class FakeModal extends FakeCloud {
   readonly environments = ['main', 'research'];
   readonly apps = [];
   readonly images = [];
+  /** The workspace's dollars an hour. The keys without `_sandbox` are the lower rates of functions. */
+  rates: Record<string, string> = {
+    gpu_hour_cost_l4: '0.7992',
+    gpu_hour_cost_h100: '3.9492',
+    cpu_hour_cost: '0.04716',
+    cpu_hour_cost_sandbox: '0.141912',
+    mem_gib_hour_cost: '0.007992',
+    mem_gib_hour_cost_sandbox: '0.024192',
+  };
   /** With no capacity, a sandbox is queued, and shows as having waited for this long already. */
   queuedSeconds = 3600;
   /** New images are built once this resolves, and fail if it gives a reason. */
@@ -64,6 +79,14 @@ export class FakeModal extends FakeCloud {
   override async remove(machine) {
     machine.result ??= { status: RESULT.terminated };
     await super.remove(machine);
+  }
+
+  /** A sandbox ends with its main process, which keeps the real time. */
+  protected override endIfDue(machine) {
+    const exited = readGuestFile(machine, 'exit-code');
+    if (!exited) return;
+    machine.result ??= { status: exited === '0' ? RESULT.success : RESULT.failure, exitcode: Number(exited) };
+    this.remove(machine);
   }
 
   override async stop() {
@@ -110,7 +133,7 @@ export class FakeModal extends FakeCloud {
     if (code) throw refuse(code, 'Scripted fault');
 
     const secret = headers['x-modal-token-secret'];
-    const account = this.accountOf(secret);
+    const account = this.findAccount(secret);
     const isPair = account && headers['x-modal-token-id'] === this.credentials(secret.split('-').at(-1)).token_id;
     if (!isPair || (rpc !== 'AuthTokenGet' && !headers['x-modal-auth-token'])) {
       throw refuse(status.UNAUTHENTICATED, 'Token ID or secret is invalid.');
@@ -194,10 +217,12 @@ export class FakeModal extends FakeCloud {
     }
     if (this.refuseCreates === 'quota') throw refuse(status.RESOURCE_EXHAUSTED, 'Workspace spend limit reached.');
 
-    // The machine behind a sandbox starts an sshd of its own, so the command runs without the line that does that.
-    const script = entrypointArgs.map((word) => quoted(word.replace(FOREGROUND_SSHD, ':'))).join(' ');
+    // The machine behind a sandbox starts an sshd of its own, once the command has come to the line that would.
+    const command = entrypointArgs.map((word) => quoted(word.replace(START_OF_SSHD, ': >/run/serves'))).join(' ');
+    const script = `{ ${command}; echo $? >/var/lib/exit-code; } &
+until [ -e /run/serves ] || [ -e /var/lib/exit-code ]; do sleep 0.01; done`;
     const stays =
-      image.dockerfile.includes('openssh-server') && entrypointArgs.some((word) => FOREGROUND_SSHD.test(word));
+      image.dockerfile.includes('openssh-server') && entrypointArgs.some((word) => START_OF_SSHD.test(word));
     const queued = this.refuseCreates === 'no_capacity';
     const machine = this.add({
       id: newId('sb'),
@@ -239,8 +264,14 @@ export class FakeModal extends FakeCloud {
     return { sandboxes: sandboxes.map(({ id, name, createdAt, tags }) => ({ id, name, createdAt, tags })) };
   }
 
-  protected SandboxGetTaskId({ sandboxId }, account) {
+  protected WorkspaceBillingRates() {
+    return { rates: this.rates };
+  }
+
+  /** With no `timeout`, Modal may hold the call for as long as the sandbox is queued. */
+  protected SandboxGetTaskId({ sandboxId, timeout }, account) {
     const { queued, result } = this.sandbox(sandboxId, account);
+    if (queued && !result && !timeout) return new Promise(() => {});
     return { taskId: queued ? '' : sandboxId.replace('sb', 'ta'), taskResult: result };
   }
 

@@ -20,8 +20,10 @@ export abstract class RestCloud extends FakeCloud {
 
   /** Deleted machines stay in the vendor's "being deleted" status until `finishDeletes`. */
   holdDeletes = false;
+  /** Puts a row with nothing but a name at the head of the offer list, or in place of every row. */
+  brokenOffers: 'first' | 'all' | null = null;
   /** Routes that need no credentials. */
-  protected readonly open: string[] = [];
+  protected readonly publicRoutes: string[] = [];
   private app: Hono;
 
   credentials(account = 'main'): Record<string, string> {
@@ -37,8 +39,20 @@ export abstract class RestCloud extends FakeCloud {
     for (const machine of this.live()) if (machine.deleting) await this.beginDelete(machine);
   }
 
+  override recover() {
+    super.recover();
+    this.brokenOffers = null;
+  }
+
+  /** The rows of an offer list, with those that `brokenOffers` asks for. */
+  protected offerRows(rows) {
+    const broken = { name: 'odd-row' };
+    if (this.brokenOffers === 'all') return rows.map(() => broken);
+    return this.brokenOffers === 'first' ? [broken, ...rows] : rows;
+  }
+
   protected authenticate(request: Request) {
-    return this.accountOf(bearer(request));
+    return this.findAccount(bearer(request));
   }
 
   protected unknownPath(): Response {
@@ -57,16 +71,18 @@ export abstract class RestCloud extends FakeCloud {
   }
 
   /** The vendor's word for a machine's state. A test sets `machine.status` to show any other. */
-  protected statusOf(machine, words: Record<string, string>) {
+  protected vendorStatus(machine, words: Record<string, string>) {
     if (machine.state === 'deleted') return words.deleted;
-    return (machine.deleting && words.deleting) || machine.status || words[machine.state];
+    if (machine.deleting && words.deleting) return words.deleting;
+    return machine.status ?? words[machine.state];
   }
 
+  /** The machines that an account's lists show: those that are visible and not deleted. */
   protected listed(account: string) {
     return this.visible(account).filter((machine) => machine.state !== 'deleted');
   }
 
-  protected partsOf(account: string, kind: string) {
+  protected accountParts(account: string, kind: string) {
     return this.parts.filter((part) => part.account === account && part.kind === kind);
   }
 
@@ -80,11 +96,11 @@ export abstract class RestCloud extends FakeCloud {
   }
 
   /** One page of `all`, or undefined if that page is scripted to fail. */
-  protected pageOf(all, asked: number, where: { page?: number; offset?: number }) {
-    const size = Math.min(asked, this.pageSize);
+  protected cutPage(all, askedSize: number, where: { page?: number; offset?: number }) {
+    const size = Math.min(askedSize, this.pageSize);
     const offset = where.offset ?? (where.page - 1) * size;
     if (offset > 0 && this.failLaterPages) return undefined;
-    return { items: all.slice(offset, offset + size), size, more: offset + size < all.length };
+    return { items: all.slice(offset, offset + size), size, hasMore: offset + size < all.length };
   }
 
   private buildApp() {
@@ -93,7 +109,7 @@ export abstract class RestCloud extends FakeCloud {
       const [method, path] = route.split(' ');
       app.on(method, path, async (c: Context) => {
         const account = this.authenticate(c.req.raw);
-        if (!account && !this.open.includes(route)) return this.refusal(401, 'Unable to authenticate you.');
+        if (!account && !this.publicRoutes.includes(route)) return this.refusal(401, 'Unable to authenticate you.');
         const isJson = c.req.header('content-type') === 'application/json';
         return handler({
           account,

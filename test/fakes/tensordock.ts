@@ -46,8 +46,10 @@ export class FakeTensorDock extends RestCloud {
   listShape: keyof typeof LISTS = 'flat';
   /** Puts a get's machine, and a refused create's error, under `data`. */
   wraps = false;
-  /** A refusal for capacity shows in the stock only afterwards, as when somebody else took the last GPU. */
-  private emptied = false;
+  /** The words of a refusal for capacity. The stock goes on showing the GPUs. */
+  noCapacityMessage = 'No available nodes found';
+  /** Orders are accepted with their `port_forwards`, and the machine gets none. */
+  ignoresForwards = false;
 
   addStranger(name: string, account = 'main') {
     return this.add({ id: randomUUID(), name, account, forwards: [] });
@@ -64,7 +66,12 @@ export class FakeTensorDock extends RestCloud {
 
   protected routes(on) {
     on('GET /locations', () => {
-      const locations = Object.keys(GPUS).map((id) => ({ id, city: 'Chubbuck', tier: 3, gpus: this.gpusAt(id) }));
+      const locations = Object.keys(GPUS).map((id) => ({
+        id,
+        city: 'Chubbuck',
+        tier: 3,
+        gpus: this.offerRows(GPUS[id]),
+      }));
       return Response.json({ data: { locations } });
     });
     on('GET /hostnodes', () => {
@@ -99,34 +106,30 @@ export class FakeTensorDock extends RestCloud {
     });
   }
 
-  private gpusAt(location) {
-    const empty = this.emptied && this.refuseCreates === 'no_capacity';
-    return (GPUS[location] ?? []).map((each) => (empty ? { ...each, max_count: 0 } : each));
-  }
-
   private summary(machine) {
-    return { type: 'virtualmachine', id: machine.id, name: machine.name, status: this.statusOf(machine, STATUSES) };
+    return { type: 'virtualmachine', id: machine.id, name: machine.name, status: this.vendorStatus(machine, STATUSES) };
   }
 
   private create(account, data) {
     const order = data?.attributes ?? {};
-    const error = data?.type === 'virtualmachine' ? this.faultIn(order) : 'Invalid type';
+    const error = data?.type === 'virtualmachine' ? this.reasonToRefuse(order) : 'Invalid type';
     // A failed create comes with HTTP 200.
     if (error) return Response.json(this.wraps ? { data: { error, status: 400 } } : { error, status: 400 });
     const boot = { user: 'user', authorizedKeys: [order.ssh_key], script: scriptInCloudInit(order.cloud_init) };
-    const forwards = order.port_forwards ?? [];
+    const forwards = this.ignoresForwards ? [] : (order.port_forwards ?? []);
     const machine = this.add({ id: randomUUID(), name: order.name, account, boot, forwards, order });
     return Response.json({ data: { ...this.summary(machine), status: 'running' } });
   }
 
-  private faultIn({ name, type, image, resources = undefined, cloud_init = {}, ...order }) {
+  /** Undefined if the order is good. */
+  private reasonToRefuse({ name, type, image, resources = undefined, cloud_init = {}, ...order }) {
     if (type !== 'virtualmachine' || !/^[a-z0-9-]{1,60}$/.test(name ?? '')) return 'Invalid type or name';
     if (!IMAGES.includes(image) || typeof cloud_init !== 'object') return 'Invalid image or cloud_init';
     if (!PUBLIC_KEY.test(order.ssh_key)) return 'ssh_key is required';
     if (this.refuseCreates === 'quota') return 'You need at least $1 to deploy';
-    this.emptied = this.refuseCreates === 'no_capacity';
+    if (this.refuseCreates === 'no_capacity') return this.noCapacityMessage;
 
-    const gpu = this.gpusAt(order.location_id).find((each) => resources?.gpus?.[each.v0Name]?.count > 0);
+    const gpu = GPUS[order.location_id]?.find((each) => resources?.gpus?.[each.v0Name]?.count > 0);
     if (!gpu || resources.gpus[gpu.v0Name].count > gpu.max_count) return 'Deployment failed';
     const { vcpu_count, ram_gb, storage_gb } = resources;
     const { max_vcpus, max_ram_gb, max_storage_gb } = gpu.resources;

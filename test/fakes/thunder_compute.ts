@@ -25,11 +25,11 @@ export class FakeThunder extends RestCloud {
   readonly basePath = '';
   readonly offer = { instance_type: 'a6000_x1', region: null, gpu: 'A6000', price_usd_per_hour: 0.35 };
   readonly bigOffer = { instance_type: 'h100_x8', price_usd_per_hour: 19.92 };
-  protected override readonly open = ['GET /v2/specs', 'GET /v2/pricing', 'GET /v2/status'];
+  protected override readonly publicRoutes = ['GET /v2/specs', 'GET /v2/pricing', 'GET /v2/status'];
   /** It is not confirmed that the list repeats a key with its comment. */
   keepsComments = true;
   /** A refusal for capacity shows in the stock only afterwards, as when somebody else took the last GPU. */
-  private emptied = false;
+  private lostLastGpu = false;
 
   /** Thunder's list gives each machine's port. */
   override settings() {
@@ -51,7 +51,10 @@ export class FakeThunder extends RestCloud {
 
   protected routes(on) {
     on('GET /v1/auth/validate', () => Response.json({ valid: true }));
-    on('GET /v2/specs', () => Response.json({ specs: SPECS }));
+    on('GET /v2/specs', () => {
+      const rows = this.offerRows(Object.entries(SPECS).map(([name, each]) => ({ name, ...each })));
+      return Response.json({ specs: Object.fromEntries(rows.map(({ name, ...each }) => [name, each])) });
+    });
     on('GET /v2/pricing', () => Response.json({ pricing: PRICING }));
     on('GET /v2/status', () => {
       const specs = Object.keys(SPECS).map((key) => [key, this.inStock(key) ? 'available' : 'unavailable']);
@@ -71,7 +74,8 @@ export class FakeThunder extends RestCloud {
   }
 
   private inStock(key) {
-    return key !== 'a100xl_x4' && !(this.emptied && this.refuseCreates === 'no_capacity');
+    const isAllSoldOut = this.lostLastGpu && this.refuseCreates === 'no_capacity';
+    return key !== 'a100xl_x4' && !isAllSoldOut;
   }
 
   private create(account, body) {
@@ -79,13 +83,13 @@ export class FakeThunder extends RestCloud {
     const { vcpuOptions, storageGB } = SPECS[key] ?? {};
     const disk = body.disk_size_gb;
     if (!vcpuOptions?.includes(body.cpu_cores)) return this.refusal(400, 'Invalid configuration');
-    if (!Number.isInteger(disk) || disk < storageGB.min || disk > storageGB.max)
-      return this.refusal(400, 'Invalid disk');
+    const diskFits = Number.isInteger(disk) && disk >= storageGB.min && disk <= storageGB.max;
+    if (!diskFits) return this.refusal(400, 'Invalid disk');
     if (body.template !== 'base') return this.refusal(400, 'Unknown template');
     if (body.public_key && !PUBLIC_KEY.test(body.public_key)) return this.refusal(400, 'Invalid public key');
     // Thunder does not publish these two refusals: their words are guesses.
     if (this.refuseCreates === 'quota') return this.refusal(400, 'GPU quota exceeded');
-    this.emptied = this.refuseCreates === 'no_capacity';
+    this.lostLastGpu = this.refuseCreates === 'no_capacity';
     if (!this.inStock(key)) return this.refusal(400, 'Could not create the instance');
 
     const boot = { user: 'ubuntu', authorizedKeys: [body.public_key ?? ''] };
@@ -107,7 +111,7 @@ export class FakeThunder extends RestCloud {
     return {
       uuid: machine.id,
       name: machine.id,
-      status: this.statusOf(machine, STATUSES),
+      status: this.vendorStatus(machine, STATUSES),
       ip: machine.state === 'running' ? machine.host : '',
       port: machine.state === 'running' ? machine.port : 0,
       gpuType: machine.order?.gpu_type.toUpperCase() ?? 'H100',

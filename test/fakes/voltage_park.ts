@@ -24,11 +24,13 @@ export class FakeVoltagePark extends RestCloud {
   readonly basePath = '/api/v1';
   readonly offer = { instance_type: uuid(1), region: null, gpu: 'H100', price_usd_per_hour: 2.04 };
   readonly bigOffer = { instance_type: uuid(8), price_usd_per_hour: 15.97 };
-  protected override readonly open = ['GET /virtual-machines/instant/locations'];
+  protected override readonly publicRoutes = ['GET /virtual-machines/instant/locations'];
   /** False gives each machine an address of its own, with no forwarded port. */
   forwardsPorts = true;
+  /** Shown after the usual locations, just as a test gives them. */
+  extraLocations = [];
   /** A refusal for capacity shows in the stock only afterwards, as when somebody else took the last GPU. */
-  private emptied = false;
+  private lostLastGpu = false;
 
   /** The forwarded port is in the reply. */
   override settings() {
@@ -50,7 +52,13 @@ export class FakeVoltagePark extends RestCloud {
   }
 
   protected routes(on) {
-    on('GET /virtual-machines/instant/locations', ({ query }) => this.paged(this.locations(), query));
+    on('GET /virtual-machines/instant/locations', ({ query }) => {
+      const shown = this.locations().map((each) => ({
+        ...each,
+        available_presets: this.offerRows(each.available_presets),
+      }));
+      return this.paged([...shown, ...this.extraLocations], query);
+    });
     on('POST /virtual-machines/instant', ({ account, body }) => this.create(account, body));
     on('GET /virtual-machines/', ({ account, query }) => {
       const shown = this.listed(account).map((machine) => this.show(machine));
@@ -69,7 +77,7 @@ export class FakeVoltagePark extends RestCloud {
   }
 
   private locations() {
-    const empty = this.emptied && this.refuseCreates === 'no_capacity';
+    const empty = this.lostLastGpu && this.refuseCreates === 'no_capacity';
     return LOCATIONS.map((presets, n) => ({
       id: uuid(100 + n),
       available_presets: presets.map((each) => (empty ? { ...each, available_vms: 0 } : each)),
@@ -78,9 +86,9 @@ export class FakeVoltagePark extends RestCloud {
 
   private paged(all, query) {
     const offset = Number(query.offset ?? 0);
-    const page = this.pageOf(all, Number(query.limit ?? 10), { offset });
+    const page = this.cutPage(all, Number(query.limit ?? 10), { offset });
     if (!page) return this.refusal(500, 'Scripted fault');
-    const { items: results, more: has_next } = page;
+    const { items: results, hasMore: has_next } = page;
     return Response.json({ results, total_result_count: all.length, has_previous: offset > 0, has_next });
   }
 
@@ -91,7 +99,7 @@ export class FakeVoltagePark extends RestCloud {
     if (typeof cloud_init !== 'object') return invalid('cloud_init should be an object');
     if (!ssh_keys.every((key) => PUBLIC_KEY.test(key))) return invalid('Invalid SSH key');
     if (this.refuseCreates === 'quota') return this.refusal(400, 'Insufficient balance');
-    this.emptied = this.refuseCreates === 'no_capacity';
+    this.lostLastGpu = this.refuseCreates === 'no_capacity';
     const presets = this.locations().flatMap((each) =>
       each.available_presets.filter(({ id }) => id === body.config_id),
     );
@@ -111,7 +119,7 @@ export class FakeVoltagePark extends RestCloud {
     return {
       id: machine.id,
       name: machine.name,
-      status: this.statusOf(machine, STATUSES),
+      status: this.vendorStatus(machine, STATUSES),
       type: 'ondem',
       public_ip: machine.state === 'booting' ? null : machine.host,
       port_forwards: this.forwardsPorts ? forwards : [],

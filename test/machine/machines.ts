@@ -1,17 +1,18 @@
 import { execFile } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { copyFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import which from 'which';
 import type { MachineAccess } from '../../contract/machine';
-import { bootScript, bootstrap } from '../../machine/bootstrap';
-import { knownHostsLine, sshCommand } from '../../machine/commands';
-import { Keys } from '../../machine/keys';
-import { Pool } from '../../machine/pool';
-import { normalizePublicKey } from '../../machine/public-key';
-import { type Launch, Runner, SEGMENT_BYTES } from '../../machine/runner';
+import { bootScript, bootstrap } from '../../machine/runner/bootstrap';
+import { type Launch, Runner, SEGMENT_BYTES } from '../../machine/runner/runner';
 import { quote } from '../../machine/shell';
+import { knownHostsLine, sshCommand } from '../../machine/ssh/command-lines';
+import { Keys } from '../../machine/ssh/keys';
+import { Pool } from '../../machine/ssh/pool';
+import { normalizePublicKey } from '../../machine/ssh/public-key';
 import { bootHost, hostState, removeHost } from '../../providers/local/host';
 
 export const keys = new Keys('a master key for tests');
@@ -39,12 +40,18 @@ export async function until<T>(check: () => T | Promise<T>) {
   }
 }
 
-/** A test file's scratch folder, pool and machines. All are removed after its last test. */
-export function useMachines() {
+/** Puts uutils' programs first on the PATH of every command that comes over SSH, which is the runner's PATH too. */
+const USE_UUTILS = `mkdir ~/uutils
+for name in cat chmod cp cut date dd dirname du head id install ln mkdir mkfifo mktemp mv realpath rm sha256sum sleep \\
+  sort stat sync tail tee timeout touch true wc; do ln -s /var/lib/coreutils ~/uutils/$name; done
+start_up=$(cat ~/.bashrc); printf '%s\\n' 'PATH=~/uutils:$PATH' "$start_up" >~/.bashrc`;
+
+/** A test file's scratch folder, pool and machines. All are removed after its last test, or by `whenDone`. */
+export function useMachines(whenDone: (remove: () => Promise<void>) => void = afterAll) {
   const root = mkdtempSync(join(tmpdir(), 'merv-machine-'));
   const pool = new Pool(keys);
   const dirs: string[] = [];
-  afterAll(async () => {
+  whenDone(async () => {
     pool.close();
     await Promise.all(dirs.map(removeHost));
     rmSync(root, { recursive: true });
@@ -57,20 +64,28 @@ export function useMachines() {
   }
 
   /** `before` runs on the machine at first boot, ahead of the service's own script. */
-  async function boot({ before = '', ranBootScript = true, shmBytes = 0 } = {}) {
+  async function boot({ before = '', ranBootScript = true, shmBytes = 0, coreutils = 'GNU' } = {}) {
     const uid = `sbx_${randomBytes(8).toString('hex')}`;
     const dir = join(root, uid);
     dirs.push(dir);
+    const withUutils = coreutils === 'uutils';
+    if (withUutils) {
+      mkdirSync(join(dir, 'disk/lib'), { recursive: true });
+      copyFileSync(which.sync('coreutils'), join(dir, 'disk/lib/coreutils'));
+    }
     await bootHost({
       ...{ dir, host: '127.0.0.1', port: 0, user: 'merv', shmBytes },
-      script: `${before}\n${ranBootScript ? bootScript(keys, uid, 'merv', null) : ''}`,
+      script: [before, withUutils ? USE_UUTILS : '', ranBootScript ? bootScript(keys, uid, 'merv', null) : ''].join(
+        '\n',
+      ),
       authorizedKeys: ranBootScript ? [] : [keys.service(uid).publicKey],
     });
     const { host, port, user } = (await hostState(dir)) as MachineAccess & { state: 'up' };
     return { uid, dir, ranBootScript, endpoint: { host, port, user } };
   }
 
-  async function rent(options = {}) {
+  /** With `container`, every job runs in that unless it names another. */
+  async function rent({ container = undefined, ...options } = {}) {
     const booted = await boot(options);
     const { uid } = booted;
     let access: MachineAccess;
@@ -96,7 +111,7 @@ export function useMachines() {
     const ssh = (command: string, stdin = '') => shell(`${fill(sshCommand(access))} ${quote(command)}`, stdin);
 
     const launch = (command: string, more: Partial<Launch> = {}, label = `job_${++count}`) =>
-      runner.launch(label, { command, cwd: facts.workdir, timeoutSeconds: 0, env: {}, ...more });
+      runner.launch(label, { command, cwd: facts.workdir, timeoutSeconds: 0, env: {}, container, ...more });
 
     async function bytes(label: string, stream: 'stdout' | 'stderr' = 'stdout') {
       const { start, end } = (await runner.status(label))[stream];

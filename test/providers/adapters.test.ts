@@ -1,7 +1,7 @@
 import { Offer } from '../../contract/offer';
-import { gpuModel } from '../../providers/gpu';
+import { gpuModel } from '../../providers/kit/gpu';
 import { fakes } from '../fakes';
-import { failureOf, newRef, PREFIX, startRig } from './harness';
+import { captureError, newRef, PREFIX, startRig } from './harness';
 
 describe.each(Object.keys(fakes))('%s', (name) => {
   let cloud, provider, connect, order, reach, rent, tearDown;
@@ -10,23 +10,24 @@ describe.each(Object.keys(fakes))('%s', (name) => {
   });
   afterEach(() => cloud.stop());
 
-  const stateOf = async (ref) => (await provider.inspect(ref)).state;
+  const inspectState = async (ref) => (await provider.inspect(ref)).state;
 
-  /** Some clouds refuse at once. Others accept the order and then show it as failed. */
-  async function refusalOf(sent) {
+  /** Gives the kind of refusal. Some clouds refuse at once, and others accept the order and then show it as failed. */
+  async function orderForRefusal(sent) {
     const outcome = await provider.create(sent).catch((error) => error);
     if (outcome instanceof Error) return outcome.kind;
-    return (await reach({ ...sent.ref, id: outcome }, 'ended')).noCapacity ? 'no_capacity' : 'ended';
+    const { noCapacity } = await reach({ ...sent.ref, id: outcome }, 'ended');
+    return noCapacity ? 'no_capacity' : 'ended';
   }
 
   test('verify passes good credentials, and denies bad ones without repeating them', async () => {
     await provider.verify();
-    const error = await failureOf(connect('wrong').verify());
+    const error = await captureError(connect('wrong').verify());
     expect(error).toMatchObject({ name: 'ProviderError', kind: 'denied' });
     expect(error.message).not.toContain(cloud.secret('wrong'));
   });
 
-  test("M5: an offer has the whole machine's price and the common GPU name", async () => {
+  test("an offer has the whole machine's price and the common GPU name", async () => {
     const offers = await provider.offers();
     for (const offer of offers) {
       expect(Offer.parse(offer).provider).toBe(name);
@@ -43,7 +44,7 @@ describe.each(Object.keys(fakes))('%s', (name) => {
     cloud.holdBoots = true;
     const sent = await order();
     const ref = { ...sent.ref, id: await provider.create(sent) };
-    expect(await stateOf(ref)).toBe('starting');
+    expect(await inspectState(ref)).toBe('starting');
     cloud.finishBoots();
     const { id, ssh } = await reach(ref, 'up');
     expect(cloud.live()).toHaveLength(1);
@@ -55,22 +56,23 @@ describe.each(Object.keys(fakes))('%s', (name) => {
     expect(await provider.list(PREFIX)).toEqual([]);
   });
 
-  test.each(['drop', '500-after'])('M2: after a lost reply (%s) the one machine is found by name', async (fault) => {
+  test.each(['drop', '500-after'])('after a lost reply (%s) the one machine is found by name', async (fault) => {
     const sent = await order();
     cloud.fail('create', fault, 1);
-    expect(await failureOf(provider.create(sent))).toMatchObject({ kind: 'unavailable' });
+    expect(await captureError(provider.create(sent))).toMatchObject({ kind: 'unavailable' });
     await reach(sent.ref, 'up');
     expect(cloud.machines).toHaveLength(1);
     await tearDown(sent.ref);
     expect(cloud.holdings()).toEqual([]);
   });
 
-  test('M2: a machine released while it boots is not gone until it is deleted', async () => {
+  test('a machine released while it boots is not gone until it is deleted', async () => {
     cloud.holdBoots = true;
     const sent = await order();
     const ref = { ...sent.ref, id: await provider.create(sent) };
     await provider.destroy(ref).catch((error) => expect(error.name).toBe('ProviderError'));
-    expect((await stateOf(ref)) === 'gone' && cloud.holdings().length > 0).toBe(false);
+    const isCalledGoneTooEarly = (await inspectState(ref)) === 'gone' && cloud.holdings().length > 0;
+    expect(isCalledGoneTooEarly).toBe(false);
     cloud.finishBoots();
     await tearDown(ref);
     expect(cloud.holdings()).toEqual([]);
@@ -82,7 +84,7 @@ describe.each(Object.keys(fakes))('%s', (name) => {
   ])('a create refused for %s says so, and leaves nothing', async (reason, kinds) => {
     const sent = await order();
     cloud.refuseCreates = reason;
-    expect(kinds).toContain(await refusalOf(sent));
+    expect(kinds).toContain(await orderForRefusal(sent));
     await tearDown(sent.ref);
     expect(cloud.holdings()).toEqual([]);
   });
@@ -95,24 +97,24 @@ describe.each(Object.keys(fakes))('%s', (name) => {
   ])('an order that meets %s is %s', async (fault, kind) => {
     const sent = await order();
     cloud.fail('create', fault);
-    expect(await failureOf(provider.create(sent))).toMatchObject({ name: 'ProviderError', kind });
+    expect(await captureError(provider.create(sent))).toMatchObject({ name: 'ProviderError', kind });
     await tearDown(sent.ref);
     expect(cloud.holdings()).toEqual([]);
   });
 
-  test('M8: a 429 is retry_later, and the second try rents one machine with no part doubled', async () => {
+  test('a 429 is retry_later, and the second try rents one machine with no part doubled', async () => {
     const sent = await order();
     cloud.fail('create', '429', 1);
-    expect(await failureOf(provider.create(sent))).toMatchObject({ kind: 'retry_later' });
+    expect(await captureError(provider.create(sent))).toMatchObject({ kind: 'retry_later' });
     const ref = { ...sent.ref, id: await connect().create(sent) };
     expect(cloud.machines).toHaveLength(1);
     expect(new Set(cloud.parts.map((part) => `${part.kind} ${part.name}`)).size).toBe(cloud.parts.length);
 
     cloud.fail('read', '429');
-    expect(await failureOf(connect().inspect(ref))).toMatchObject({ kind: 'retry_later' });
+    expect(await captureError(connect().inspect(ref))).toMatchObject({ kind: 'retry_later' });
   });
 
-  test('M8: ten orders at once give ten machines, which the list shows across its pages', async () => {
+  test('ten orders at once give ten machines, which the list shows across its pages', async () => {
     const first = await order();
     const orders = Array.from({ length: 10 }, () => ({ ...first, ref: newRef(first.ref.region) }));
     const refs = await Promise.all(orders.map(rent));
@@ -126,16 +128,19 @@ describe.each(Object.keys(fakes))('%s', (name) => {
     expect(cloud.holdings().filter((held) => held.startsWith(PREFIX))).toEqual([]);
   });
 
-  test.each(['500', 'drop'])('M6: a create cut short (%s) at each of its calls leaves nothing', async (fault) => {
-    for (let spare = 0; ; spare++) {
+  test.each(['500', 'drop'])('a create cut short (%s) at each of its calls leaves nothing', async (fault) => {
+    // Each round cuts the order short one call later, until a round gets through.
+    for (let callsToPass = 0; ; callsToPass++) {
       const sent = await order();
-      cloud.fail('all', fault, Number.POSITIVE_INFINITY, spare);
+      cloud.fail('all', fault, Number.POSITIVE_INFINITY, callsToPass);
       const outcome = await connect()
         .create(sent)
         .catch((error) => error);
       cloud.recover();
       if (outcome instanceof Error) {
-        expect(cloud.live().length ? ['unavailable'] : ['unavailable', 'retry_later']).toContain(outcome.kind);
+        // Once a machine exists, the adapter may no longer say that it is safe to try again.
+        const allowedKinds = cloud.live().length > 0 ? ['unavailable'] : ['unavailable', 'retry_later'];
+        expect(allowedKinds).toContain(outcome.kind);
       }
       await tearDown(sent.ref);
       expect(cloud.holdings()).toEqual([]);
@@ -143,65 +148,70 @@ describe.each(Object.keys(fakes))('%s', (name) => {
     }
   });
 
-  test('M6: the parts of a machine deleted behind our back are listed, and then deleted', async () => {
+  test('the parts of a machine deleted behind our back are listed, and then deleted', async () => {
     const ref = await rent();
     await cloud.remove(cloud.live()[0]);
     if (cloud.parts.length) {
-      expect(['remnants', 'ended']).toContain(await stateOf(ref));
+      expect(['remnants', 'ended']).toContain(await inspectState(ref));
       expect(await provider.list(PREFIX)).toMatchObject([{ name: ref.name }]);
     }
     await tearDown(ref);
     expect(cloud.holdings()).toEqual([]);
   });
 
-  test('M1: a stopped machine is not gone', async () => {
+  test('a stopped machine is not gone', async () => {
     const ref = await rent();
     await cloud.powerOff(cloud.live()[0]);
-    expect(['stopped', 'ended']).toContain(await stateOf(ref));
+    expect(['stopped', 'ended']).toContain(await inspectState(ref));
     await tearDown(ref);
     expect(cloud.holdings()).toEqual([]);
   });
 
-  test('M1: a delete that deletes nothing does not make a machine gone', async () => {
+  test('a delete that deletes nothing does not make a machine gone', async () => {
     const ref = await rent();
     cloud.ignoreDeletes = true;
     await provider.destroy(ref).catch((error) => expect(error.name).toBe('ProviderError'));
-    expect(['gone', 'remnants']).not.toContain(await stateOf(ref));
+    expect(['gone', 'remnants']).not.toContain(await inspectState(ref));
     cloud.recover();
     await tearDown(ref);
     expect(cloud.holdings()).toEqual([]);
   });
 
-  test.each(['500', '401', 'reset'])('M1: a read that meets %s throws', async (fault) => {
+  test.each(['500', '401', 'reset'])('a read that meets %s throws', async (fault) => {
     const ref = await rent();
     cloud.fail('read', fault);
-    for (const call of [() => stateOf(ref), () => stateOf({ ...ref, id: null }), () => provider.list(PREFIX)]) {
-      expect(await failureOf(call())).toMatchObject({ name: 'ProviderError' });
+    for (const call of [
+      () => inspectState(ref),
+      () => inspectState({ ...ref, id: null }),
+      () => provider.list(PREFIX),
+    ]) {
+      expect(await captureError(call())).toMatchObject({ name: 'ProviderError' });
     }
   });
 
-  test('M1: a list whose later page fails proves nothing', async () => {
+  test('a list whose later page fails proves nothing', async () => {
     const refs = [];
     for (let n = 0; n < 5; n++) refs.push(await rent());
     cloud.failLaterPages = true;
     const answers = await Promise.allSettled([
       provider.list(PREFIX).then((listed) => listed.length),
-      ...refs.map((ref) => stateOf({ ...ref, id: null })),
+      ...refs.map((ref) => inspectState({ ...ref, id: null })),
     ]);
+    // Each answer is either the whole truth or an error.
     for (const answer of answers) expect([5, 'up', 'ProviderError']).toContain(answer.value ?? answer.reason.name);
   });
 
-  test("M4: a stranger's machine with a name like ours is not touched", async () => {
+  test("a stranger's machine with a name like ours is not touched", async () => {
     const sent = await order();
     const strangers = [`${sent.ref.name}-2`, sent.ref.name.slice(0, -1), 'database'];
     for (const stranger of strangers) cloud.addStranger(stranger);
-    expect(await stateOf(sent.ref)).toBe('gone');
+    expect(await inspectState(sent.ref)).toBe('gone');
     await provider.destroy(sent.ref);
     await tearDown({ ...(await rent(sent)), id: null });
     expect(cloud.live().map((machine) => machine.name)).toEqual(strangers);
   });
 
-  test("M4: another account's credentials neither see a machine nor delete it", async () => {
+  test("another account's credentials neither see a machine nor delete it", async () => {
     const ref = await rent();
     const held = cloud.holdings();
     const other = connect('other');

@@ -43,7 +43,7 @@ const order = () => ({
   offer: { instance_type: 'g5.xlarge', region: REGION, gpu: 'A10', disk_gb: 250 },
   bootScript: () => SCRIPT,
   orderedAt: Date.now(),
-  backstopAt: Date.now() + 3_600_000,
+  lifeEndsAt: Date.now() + 3_600_000,
 });
 
 test('a machine is made as ordered, found by its name, stopped, and deleted with its volume', async () => {

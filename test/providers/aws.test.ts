@@ -1,5 +1,7 @@
+import { parseInput } from '../../contract/input';
+import { aws } from '../../providers/aws';
 import { FakeAws } from '../fakes/aws';
-import { failureOf, PREFIX, startRig } from './harness';
+import { captureError, newRef, PREFIX, startRig } from './harness';
 
 let cloud, provider, connect, order, rent, tearDown;
 beforeEach(async () => {
@@ -7,20 +9,33 @@ beforeEach(async () => {
 });
 afterEach(() => cloud.stop());
 
-test('M5: a price is on-demand Linux with its disk and address, and a price of 0 is unknown', async () => {
+test('a price is on-demand Linux with its disk and address, and a price of 0 is unknown', async () => {
   const offers = await provider.offers(1000);
   const withExtras = (usd) => expect.closeTo(usd + 80 / 730 + 0.005, 5);
   expect(Object.fromEntries(offers.map((offer) => [offer.instance_type, offer.price_usd_per_hour]))).toEqual({
     't3.medium': withExtras(0.0416),
     'g6.xlarge': withExtras(0.8048),
+    'g6e.xlarge': withExtras(1.861),
+    'p4d.24xlarge': withExtras(21.96),
     'p5.48xlarge': withExtras(55.04),
     'p5e.48xlarge': null,
   });
 });
 
+test("a spot machine's price history is its own zone's, and no other's once AWS has forgotten it", async () => {
+  const sent = await order('g6.xlarge', 1000);
+  const offer = { ...sent.offer, market: 'spot' };
+  const ref = await rent({ ...sent, offer });
+  expect(await provider.spotPriceHistory(ref, offer, sent.orderedAt)).toEqual([
+    { from: 0, usdPerHour: expect.closeTo(0.8048 * 0.3 + 80 / 730 + 0.005, 5) },
+  ]);
+  const forgotten = { ...newRef(ref.region), id: 'i-00000000000000000' };
+  expect(await provider.spotPriceHistory(forgotten, offer, sent.orderedAt)).toEqual([]);
+});
+
 test("a machine has the owner's newest driver image, the disk that was priced, and ends itself", async () => {
   const sent = await order('g6.xlarge', 250);
-  await rent({ ...sent, bootScript: (user, { powerOff }) => `#!/bin/sh\n# ${user} ${powerOff}\n` });
+  await rent({ ...sent, bootScript: (user) => `#!/bin/sh\n# ${user}\n` });
   const { request } = cloud.machines[0];
   expect(request).toMatchObject({
     ImageId: 'ami-0a2',
@@ -28,7 +43,66 @@ test("a machine has the owner's newest driver image, the disk that was priced, a
     BlockDeviceMapping: [{ Ebs: { VolumeSize: '250', VolumeType: 'gp3', DeleteOnTermination: 'true' } }],
   });
   expect(request).not.toHaveProperty('IamInstanceProfile');
-  expect(Buffer.from(request.UserData, 'base64').toString()).toBe('#!/bin/sh\n# ubuntu true\n');
+  expect(Buffer.from(request.UserData, 'base64').toString()).toBe('#!/bin/sh\n# ubuntu\n');
+});
+
+test("a GPU's memory is the size that it is sold as, so that a minimum of 24 GB finds the L4", async () => {
+  const offers = await provider.offers();
+  const gbByModel = Object.fromEntries(
+    offers.filter(({ gpu }) => gpu).map((each) => [each.gpu, each.gpu_memory / 1024]),
+  );
+  expect(gbByModel).toEqual({ L4: 24, L40S: 48, A100: 40, H100: 80, H200: 141 });
+});
+
+test('a machine gets a public address where the default subnets give none unasked', async () => {
+  await rent();
+  expect(cloud.machines[0].request).not.toHaveProperty('NetworkInterface');
+  cloud.mapsPublicIpOnLaunch = false;
+  const sent = await order();
+  await provider.create(sent);
+  expect(await provider.inspect(sent.ref)).toMatchObject({ state: 'up' });
+});
+
+test('an image that needs a larger disk than was asked for gets one, and the price covers it', async () => {
+  cloud.images[1].gb = 150;
+  const sent = await order('g6.xlarge', 120);
+  const price = 0.8048 + (150 * 0.08) / 730 + 0.005;
+  expect(sent.offer).toMatchObject({ disk_gb: 150, price_usd_per_hour: expect.closeTo(price, 5) });
+  expect((await order('t3.medium', 40)).offer.disk_gb).toBe(40);
+  await rent(sent);
+  expect(cloud.machines[0].request.BlockDeviceMapping[0].Ebs.VolumeSize).toBe('150');
+});
+
+test('an image that has grown since its offer was made still boots', async () => {
+  const sent = await order();
+  cloud.images[1].gb = 110;
+  await rent(sent);
+  expect(cloud.machines[0].request.BlockDeviceMapping[0].Ebs.VolumeSize).toBe('110');
+});
+
+test('temporary keys are refused with the reason, since a machine could outlive them', () => {
+  const { session_token, ...withoutToken } = cloud.temporaryCredentials();
+  for (const given of [{ ...withoutToken, session_token }, withoutToken, { ...cloud.credentials(), session_token }]) {
+    expect(() => parseInput(aws.credentials, given, ['credentials'])).toThrow(/^credentials: Temporary keys.*IAM user/);
+  }
+  expect(parseInput(aws.credentials, { ...cloud.credentials(), session_token: ' ' })).toEqual(cloud.credentials());
+});
+
+test('temporary keys that are stored already rent nothing more, and delete what they rented while they last', async () => {
+  const ref = await rent();
+  const stored = aws.connect({
+    credentials: cloud.temporaryCredentials(),
+    settings: aws.settings.parse({}),
+    baseUrl: cloud.url,
+    paceScale: 0,
+  });
+  const refusal = { kind: 'denied', message: expect.stringMatching(/^Temporary keys/) };
+  expect(await captureError(stored.verify())).toMatchObject(refusal);
+  expect(await captureError(stored.create(await order()))).toMatchObject(refusal);
+  await stored.destroy(ref);
+  expect(cloud.holdings()).toEqual([]);
+  cloud.sessions.clear();
+  expect(await captureError(stored.inspect(ref))).toMatchObject({ kind: 'denied' });
 });
 
 test('no call is sent on an old connection, which the cloud may be closing', async () => {
@@ -47,17 +121,17 @@ test('a burstable machine gets plain Ubuntu, and cannot be charged beyond its pr
   });
 });
 
-test('M2: an image that is published between two tries does not change the order', async () => {
+test('an image that is published between two tries does not change the order', async () => {
   const sent = await order();
   const id = await provider.create(sent);
   cloud.images.push({ ...cloud.images[1], id: 'ami-0a3', made: new Date(sent.orderedAt - 60_000).toISOString() });
   expect(await provider.create(sent)).toBe(id);
 });
 
-test('M2: a token that was used with another body may have rented a machine', async () => {
+test('a token that was used with another body may have rented a machine', async () => {
   const sent = await order();
   await provider.create(sent);
-  expect(await failureOf(provider.create({ ...sent, bootScript: () => '#!/bin/sh\n' }))).toMatchObject({
+  expect(await captureError(provider.create({ ...sent, bootScript: () => '#!/bin/sh\n' }))).toMatchObject({
     kind: 'unavailable',
   });
 });
@@ -65,9 +139,9 @@ test('M2: a token that was used with another body may have rented a machine', as
 test('a missing image or default VPC names the setting that mends it', async () => {
   const sent = await order();
   const naming = (setting) => ({ kind: 'invalid', message: expect.stringContaining(`${setting} setting`) });
-  expect(await failureOf(connect('main', { image: 'retired *' }).create(sent))).toMatchObject(naming('image'));
+  expect(await captureError(connect('main', { image: 'retired *' }).create(sent))).toMatchObject(naming('image'));
   cloud.hasDefaultVpc = false;
-  expect(await failureOf(provider.create(sent))).toMatchObject(naming('subnet_ids'));
+  expect(await captureError(provider.create(sent))).toMatchObject(naming('subnet_ids'));
   await connect('main', { subnet_ids: [' subnet-0b '] }).create(sent);
   expect(cloud.machines[0].request.NetworkInterface).toMatchObject([
     { SubnetId: 'subnet-0b', AssociatePublicIpAddress: 'true' },
@@ -89,7 +163,7 @@ test('a launch that fails after it was accepted ends with the reason, and is the
   expect(await provider.inspect(sent.ref)).toEqual({ state: 'gone', id });
 });
 
-test('M1: a machine that was renamed in the console is still found, and deleted', async () => {
+test('a machine that was renamed in the console is still found, and deleted', async () => {
   const ref = await rent();
   cloud.machines[0].tags.Name = 'mine now';
   for (const id of [ref.id, null]) expect(await provider.inspect({ ...ref, id })).toMatchObject({ state: 'up' });
@@ -117,6 +191,6 @@ test.each([
   cloud.launch = () => {
     throw Object.assign(new Error('Refused'), { status, code });
   };
-  expect(await failureOf(provider.create(sent))).toMatchObject({ kind, message: `${code}: Refused` });
+  expect(await captureError(provider.create(sent))).toMatchObject({ kind, message: `${code}: Refused` });
   expect(cloud.calls.filter(({ op }) => op === 'create')).toHaveLength(1);
 });

@@ -1,6 +1,6 @@
 import { azure } from '../../providers/azure';
 import { FakeAzure } from '../fakes/azure';
-import { BOOT_MARKER, failureOf, PREFIX, startRig } from './harness';
+import { BOOT_MARKER, captureError, PREFIX, startRig } from './harness';
 
 let cloud, provider, connect, order, reach, rent, tearDown;
 beforeEach(async () => {
@@ -39,14 +39,14 @@ test("a wrong secret, tenant or subscription is denied with Azure's reason, and 
   ]) {
     const wrong = connectWith(changes);
     for (const call of [() => wrong.verify(), () => wrong.inspect(ref), () => wrong.destroy(ref)]) {
-      expect(await failureOf(call())).toMatchObject({ kind: 'denied', message: expect.stringMatching(reason) });
+      expect(await captureError(call())).toMatchObject({ kind: 'denied', message: expect.stringMatching(reason) });
     }
   }
 });
 
 test('an outage at sign-in is not a denial', async () => {
   cloud.fail('other', '500', 1);
-  expect(await failureOf(provider.verify())).toMatchObject({ kind: 'retry_later' });
+  expect(await captureError(provider.verify())).toMatchObject({ kind: 'retry_later' });
   await provider.verify();
 });
 
@@ -55,7 +55,7 @@ test('one token serves all calls, until it is refused or about to expire', async
   expect(signIns()).toBe(1);
   cloud.tokens.clear();
   cloud.tokenSeconds = 60;
-  expect(await failureOf(provider.verify())).toMatchObject({ kind: 'denied' });
+  expect(await captureError(provider.verify())).toMatchObject({ kind: 'denied' });
   await provider.verify();
   await provider.verify();
   expect(signIns()).toBe(3);
@@ -64,18 +64,18 @@ test('one token serves all calls, until it is refused or about to expire', async
 test('a link to another host is not followed', async () => {
   for (const name of ['a', 'b', 'c']) cloud.addStranger(name);
   cloud.linkOrigin = cloud.url.replace('http:', 'https:');
-  expect((await failureOf(provider.list(PREFIX))).message).toMatch(/another host/);
+  expect((await captureError(provider.list(PREFIX))).message).toMatch(/another host/);
 });
 
 test('an echo of the order shows neither the token nor the boot script', async () => {
   const sent = await order();
   cloud.fail('create', 'echo');
-  const { message } = await failureOf(provider.create(sent));
+  const { message } = await captureError(provider.create(sent));
   expect(message).toMatch(/^InvalidParameter/);
   expect(message).not.toContain('MARKER');
 });
 
-test('M5: the price is Linux on demand, with the address and the tier that holds the disk', async () => {
+test('the price is Linux on demand, with the address and the tier that holds the disk', async () => {
   const priced = (disk_gb, diskUsd) => ({ disk_gb, price_usd_per_hour: expect.closeTo(0.101 + diskUsd / 730, 5) });
   expect(await offerOf('Standard_D2s_v5', 10)).toMatchObject(priced(30, 2.4));
   expect(await offerOf('Standard_D2s_v5', 128)).toMatchObject(priced(128, 9.6));
@@ -88,9 +88,26 @@ test('a size is left out if it is barred or needs a GRID driver, and is not avai
   expect(await offerOf('Standard_NC40ads_H100_v5')).toBeUndefined();
   expect(await offerOf('Standard_NV6ads_A10_v5')).toBeUndefined();
   expect(await offerOf('Standard_NC24ads_A100_v4')).toMatchObject({ gpu_memory: 81_920, available: false });
-  const error = await failureOf(provider.create(await order('Standard_NC24ads_A100_v4')));
+  const error = await captureError(provider.create(await order('Standard_NC24ads_A100_v4')));
   expect(error).toMatchObject({ kind: 'quota', message: expect.stringContaining('StandardNCADSA100v4Family') });
 });
+
+test("a size has the number of GPUs that it really has, whatever Azure's list says", async () => {
+  expect(await offerOf('Standard_ND96isr_H100_v5')).toMatchObject({ gpu: 'H100', gpu_count: 8 });
+  expect(await offerOf('Standard_NC4as_T4_v3')).toMatchObject({ gpu: 'T4', gpu_count: 1 });
+});
+
+test.each(['ResourceNotFound', 'NotFound'])(
+  'a machine that gives %s is absent, and its group is deleted',
+  async (code) => {
+    cloud.absentMachineCode = code;
+    const ref = await rent();
+    await cloud.remove(cloud.machines[0]);
+    expect(await provider.inspect(ref)).toEqual({ state: 'remnants' });
+    await tearDown(ref);
+    expect(cloud.holdings()).toEqual([]);
+  },
+);
 
 test('a machine gets the image that suits it, its disk, its boot script and an open port', async () => {
   await rent(await order(cloud.offer.instance_type, 300));
@@ -103,14 +120,17 @@ test('a machine gets the image that suits it, its disk, its boot script and an o
   expect(cpu.request.storageProfile.imageReference.publisher).toBe('Canonical');
   expect(gpu.boot).toMatchObject({ user: 'ubuntu', script: expect.stringContaining(BOOT_MARKER) });
   const missing = connect('main', { image: 'a:b:c:latest' }).create(await order());
-  expect(await failureOf(missing)).toMatchObject({ kind: 'invalid', message: expect.stringMatching(/ImageNotFound/) });
+  expect(await captureError(missing)).toMatchObject({
+    kind: 'invalid',
+    message: expect.stringMatching(/ImageNotFound/),
+  });
 });
 
-test.each([0, 60_000])('M2: an order repeated after a lost reply rents once, with a lag of %d ms', async (lagMs) => {
+test.each([0, 60_000])('an order repeated after a lost reply rents once, with a lag of %d ms', async (lagMs) => {
   const sent = await order();
   cloud.lagMs = lagMs;
   cloud.fail('create', 'drop', 1);
-  await failureOf(provider.create(sent));
+  await captureError(provider.create(sent));
   if (lagMs) expect(await provider.inspect(sent.ref)).toEqual({ state: 'remnants' });
   expect(await connect().create(sent)).toBe(sent.ref.name);
   expect(cloud.machines).toHaveLength(1);
@@ -133,10 +153,10 @@ test.each([
 test.each([
   ['InternalServerError', 'retry_later'],
   ['VnetCountLimitReached', 'quota'],
-])('M6: a network that fails late with %s orders no machine, and its group is listed', async (code, kind) => {
+])('a network that fails late with %s orders no machine, and its group is listed', async (code, kind) => {
   cloud.networkFailure = code;
   const sent = await order();
-  expect(await failureOf(provider.create(sent))).toMatchObject({ kind });
+  expect(await captureError(provider.create(sent))).toMatchObject({ kind });
   expect(cloud.machines).toEqual([]);
   expect(await provider.list(PREFIX)).toMatchObject([{ name: sent.ref.name, region: 'eastus' }]);
 });
@@ -148,7 +168,7 @@ test.each([
   [{ failure: 'InternalExecutionError' }, 'up'],
   [{ failure: 'VMExtensionProvisioningError', power: null }, 'stopped'],
   [{ provisioning: 'Deleting' }, 'ended'],
-])('M1: a machine with %j is %s', async (fields, state) => {
+])('a machine with %j is %s', async (fields, state) => {
   const ref = await rent();
   Object.assign(cloud.machines[0], fields);
   expect(await provider.inspect(ref)).toMatchObject({ state, id: ref.id });

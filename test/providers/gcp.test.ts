@@ -1,14 +1,16 @@
 import { z } from 'zod';
 import { gcp } from '../../providers/gcp';
 import { FakeGcp } from '../fakes/gcp';
-import { failureOf, PREFIX, startRig } from './harness';
+import { captureError, PREFIX, startRig } from './harness';
 
+// The tests share one fake, because the SDK takes long to make its clients for a new address.
 let cloud, provider, connect, order, reach, rent, tearDown;
 beforeAll(async () => {
   ({ cloud, provider, connect, order, reach, rent, tearDown } = await startRig(new FakeGcp()));
 });
 afterEach(() => {
   cloud.recover();
+  cloud.firewalls.length = 0;
   Object.assign(cloud, { intercept: undefined, beforeCall: undefined, holdBoots: false });
 });
 afterAll(() => cloud.stop());
@@ -58,19 +60,19 @@ test('the credentials describe themselves as one text field', () => {
 });
 
 test("verify gives Google's reason for a dead key, a foreign project and a disabled price list", async () => {
-  expect((await failureOf(connect('wrong').verify())).message).toContain('invalid_grant Invalid JWT Signature');
-  expect(await failureOf(connect('main', { project_id: ' Project-Other ' }).verify())).toMatchObject({
+  expect((await captureError(connect('wrong').verify())).message).toContain('invalid_grant Invalid JWT Signature');
+  expect(await captureError(connect('main', { project_id: ' Project-Other ' }).verify())).toMatchObject({
     kind: 'denied',
     message: expect.stringContaining('projects/project-other'),
   });
   cloud.intercept = (_, path) => path.endsWith('/skus') && cloud.error(403, '', 'Cloud Billing API is disabled.');
-  expect(await failureOf(provider.verify())).toMatchObject({
+  expect(await captureError(provider.verify())).toMatchObject({
     kind: 'denied',
     message: expect.stringMatching(/Billing/),
   });
 });
 
-test('M5: a price sums its parts in its own region, and a missing part makes it unknown', async () => {
+test('a price sums its parts in its own region, and a missing part makes it unknown', async () => {
   const offers = await connect('main', { zones: ['US-Central1-A ', 'europe-west4-a'] }).offers(1000);
   const inZone = (zone) =>
     Object.fromEntries(
@@ -104,8 +106,8 @@ test('a machine has drivers, the disk that was priced, no cloud rights, and is d
   expect(request.serviceAccounts ?? []).toEqual([]);
   expect(metadata).toMatchObject({ 'block-project-ssh-keys': 'TRUE', 'enable-oslogin': 'FALSE' });
   expect(request.scheduling.instanceTerminationAction).toBe('DELETE');
-  expect(Date.parse(request.scheduling.terminationTime)).toBe(Math.ceil(sent.backstopAt / 1000) * 1000);
-  await rent({ ...(await order()), backstopAt: Date.now() + gcp.backstop.maxSeconds * 1000 });
+  expect(Date.parse(request.scheduling.terminationTime)).toBe(Math.ceil(sent.lifeEndsAt / 1000) * 1000);
+  await rent({ ...(await order()), lifeEndsAt: Date.now() + gcp.backstop.longestLifeSeconds * 1000 });
 });
 
 test('a T4 is attached to its N1 machine, a machine with no GPU gets plain Ubuntu, and one rule serves both', async () => {
@@ -122,7 +124,7 @@ test('another network gets a rule of its own, and a retired image is named', asy
   await connect('main', { network: 'lab', subnetwork: 'gpus' }).create(sent);
   expect(machineOf(sent.ref).request.networkInterfaces[0].subnetwork).toBe('regions/us-central1/subnetworks/gpus');
   expect(cloud.firewalls.at(-1).network).toBe('global/networks/lab');
-  expect(await failureOf(connect('main', { image: 'family/retired' }).create(await order()))).toMatchObject({
+  expect(await captureError(connect('main', { image: 'family/retired' }).create(await order()))).toMatchObject({
     kind: 'invalid',
     message: expect.stringContaining('family/retired'),
   });
@@ -135,7 +137,7 @@ test.each([
 ])('a 403 for %s is %s', async (reason, kind) => {
   const sent = await order();
   cloud.intercept = (method, path) => method === 'POST' && path.endsWith('/instances') && cloud.error(403, reason);
-  expect(await failureOf(provider.create(sent))).toMatchObject({ kind });
+  expect(await captureError(provider.create(sent))).toMatchObject({ kind });
 });
 
 test('an order that fails in its operation ends with the reason, and is then proved gone', async () => {
@@ -148,7 +150,7 @@ test('an order that fails in its operation ends with the reason, and is then pro
   expect(await provider.inspect(sent.ref)).toEqual({ state: 'gone', id });
 });
 
-test('M2: a repeat whose request id was forgotten finds the name taken, and rents no twin', async () => {
+test('a repeat whose request id was forgotten finds the name taken, and rents no twin', async () => {
   const sent = await order();
   const { id } = await rent(sent);
   cloud.operations.length = 0;
@@ -156,7 +158,7 @@ test('M2: a repeat whose request id was forgotten finds the name taken, and rent
   expect(await reach(sent.ref, 'up')).toMatchObject({ id });
 });
 
-test('M1: a machine that no read shows is not gone while its order is open, nor just as that ends', async () => {
+test('a machine that no read shows is not gone while its order is open, nor just as that ends', async () => {
   cloud.holdBoots = true;
   const sent = await order();
   const id = await provider.create(sent);
@@ -168,13 +170,13 @@ test('M1: a machine that no read shows is not gone while its order is open, nor 
   expect(await provider.inspect(sent.ref)).toMatchObject({ state: 'up', id });
 });
 
-test("M1: a 404 that is not Google's proves nothing", async () => {
+test("a 404 that is not Google's proves nothing", async () => {
   const { ref } = await order();
   cloud.intercept = (_, path) => path.endsWith(ref.name) && new Response('<html>Not Found</html>', { status: 404 });
-  expect(await failureOf(provider.inspect(ref))).toMatchObject({ name: 'ProviderError' });
+  expect(await captureError(provider.inspect(ref))).toMatchObject({ name: 'ProviderError' });
 });
 
-test('M1: no status of a machine that Google still shows means gone', async () => {
+test('no status of a machine that Google still shows means gone', async () => {
   const ref = await rent();
   for (const status of ['TERMINATED', 'STOPPING', 'SUSPENDED', 'REPAIRING', 'DEPROVISIONING', 'NEW_TO_US']) {
     machineOf(ref).status = status;

@@ -8,6 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { local } from '../../providers/local';
 import { bootHost, hostPid, hostState, killHost, rebootHost, removeHost } from '../../providers/local/host';
+import { findIp, resolverLines } from '../../providers/local/network';
 
 const run = promisify(execFile);
 const root = mkdtempSync(join(tmpdir(), 'merv-local-'));
@@ -30,7 +31,7 @@ afterAll(() => rmSync(root, { recursive: true }));
 function order(more = {}) {
   const dir = join(root, `host ${dirs.length}`);
   dirs.push(dir);
-  return { dir, host: '127.0.0.1', port: 0, user: 'merv', authorizedKeys: [publicKey], ...more };
+  return { dir, host: '127.0.0.1', port: 0, user: 'merv', authorizedKeys: [publicKey], hasOwnNetwork: true, ...more };
 }
 
 async function boot(more = {}) {
@@ -62,6 +63,9 @@ function processesWith(text) {
     }
   });
 }
+
+/** The pasta processes that forward the machine's port. */
+const pastasOf = async (dir) => processesWith(`--tcp-ports\x00127.0.0.1/${(await hostState(dir)).port}\0`);
 
 test.each(['merv', 'root'])('%s logs in without privileges, and sees nothing of the service', async (user) => {
   process.env.MERV_TEST_SECRET = 'MARKER-secret';
@@ -161,7 +165,11 @@ test('a process that took over the pid of a dead machine is left alone', async (
 test('boots at the same time make one machine', async () => {
   const wanted = order({ script: 'echo ran >>/workspace/runs' });
   await Promise.all([1, 2, 3, 4].map(() => bootHost(wanted)));
-  expect(processesWith(wanted.dir)).toEqual([String(hostPid(wanted.dir))]);
+  const firstProcesses = processesWith(wanted.dir).filter(
+    (pid) => readFileSync(`/proc/${pid}/comm`, 'utf8') === 'bwrap\n',
+  );
+  expect(firstProcesses).toEqual([String(hostPid(wanted.dir))]);
+  expect(await pastasOf(wanted.dir)).toHaveLength(1);
   expect(await ssh(wanted.dir, 'cat /workspace/runs')).toBe('ran');
 });
 
@@ -200,11 +208,92 @@ test('a boot whose script hangs can be killed', async () => {
   expect(await booting).toMatch('did not start');
 });
 
-test('a taken port is named', async () => {
+test.each([true, false])('a taken port is named (own network: %s)', async (hasOwnNetwork) => {
   const server = createServer().listen(0, '127.0.0.1');
   await once(server, 'listening');
   const { port } = server.address();
-  await expect(boot({ port }).finally(() => server.close())).rejects.toThrow(new RegExp(`${port}.*already in use`));
+  await expect(boot({ port, hasOwnNetwork }).finally(() => server.close())).rejects.toThrow(
+    new RegExp(`[Bb]ind .*${port}`),
+  );
+});
+
+test.each([
+  [true, /^tried\n$/],
+  [false, /^127.0.0.1\n.*tried\n$/s],
+])(
+  'a machine boots on a computer with no network, and only one that shares it reaches its ports (own network: %s)',
+  async (hasOwnNetwork, reached) => {
+    const env = { ...process.env, INPUT: JSON.stringify({ wanted: order({ hasOwnNetwork }), sshOptions: options }) };
+    const script = [
+      process.execPath,
+      '--require',
+      join(__dirname, '../support/typescript.js'),
+      join(__dirname, 'local-offline.ts'),
+    ];
+    expect((await run('bwrap', ['--dev-bind', '/', '/', '--unshare-net', ...script], { env })).stdout).toMatch(reached);
+  },
+);
+
+test('a user who is not root is found able to give machines their network', async () => {
+  const asPlainUser = ['--user', '--map-user=1000', '--map-group=1000', process.execPath];
+  const probe = "require('./dist/providers/local/network').tryOwnNetwork().then(() => console.log(process.getuid()))";
+  const where = { cwd: join(__dirname, '../..'), env: process.env };
+  expect((await run('unshare', [...asPlainUser, '--eval', probe], where)).stdout).toBe('1000\n');
+});
+
+/** Only reads the machine's routing tables. No test may send anything to a metadata service's address. */
+async function expectMetadataClosed(dir) {
+  const listRoutes = async (...args) => {
+    const { stdout } = await run('nsenter', [`--net=/proc/${hostPid(dir)}/ns/net`, findIp(), '-json', ...args]);
+    return JSON.parse(stdout).map(({ type = 'out', dst, dev }) => `${type} ${dst} ${dev}`);
+  };
+  expect(await listRoutes('route')).toEqual([
+    'out default eth0',
+    'local 169.254.0.0/16 eth0',
+    'out 169.254.2.0/29 eth0',
+  ]);
+  if (existsSync('/proc/net/ipv6_route'))
+    expect(await listRoutes('-6', 'route')).toContain('prohibit fd00:ec2::/32 lo');
+}
+
+test('the network comes back when pasta is killed, with no route to a metadata service, and goes with the machine', async () => {
+  const dir = await boot();
+  await expectMetadataClosed(dir);
+  const [first] = await pastasOf(dir);
+  process.kill(Number(first), 'SIGKILL');
+  await until(async () => /^eth0\t00000000/m.test(await ssh(dir, 'cat /proc/net/route')));
+  const [second] = await pastasOf(dir);
+  expect(second).not.toBe(first);
+  await expectMetadataClosed(dir);
+  await removeHost(dir);
+  expect([processesWith('pasta').includes(second), processesWith(dir)]).toEqual([false, []]);
+});
+
+test("a name server on this computer's loopback or at a link-local address is reached through pasta, and any other directly", () => {
+  expect(
+    resolverLines('nameserver 127.0.0.53\nnameserver 169.254.20.10\nnameserver 192.0.2.1\nsearch lab.example'),
+  ).toEqual(['nameserver 169.254.2.3', 'nameserver 169.254.2.3', 'nameserver 192.0.2.1', 'search lab.example']);
+});
+
+test('where pasta fails, the provider says why and offers nothing, unless the operator lets it share the network', async () => {
+  const bin = mkdtempSync(join(root, 'bin-'));
+  writeFileSync(join(bin, 'pasta'), '#!/bin/sh\necho No tap for you >&2\nexit 1\n', { mode: 0o755 });
+  const { PATH } = process.env;
+  process.env.PATH = `${bin}:${PATH}`;
+  try {
+    // A module of its own, because a computer that has worked once is not tried again.
+    await jest.isolateModulesAsync(async () => {
+      const fresh = require('../../providers/local').local;
+      const config = { credentials: {}, settings: local.settings.parse({}), paceScale: 1, dataDir: root };
+      const provider = fresh.connect(config);
+      for (const call of [provider.verify, provider.offers, () => provider.create({ ref: { name: 'merv-off' } })]) {
+        await expect(call()).rejects.toThrow(/machines are off.*No tap for you.*MERV_LOCAL_NETWORK=host/);
+      }
+      expect(await fresh.connect({ ...config, sharesHostNetwork: true }).offers()).toHaveLength(1);
+    });
+  } finally {
+    process.env.PATH = PATH;
+  }
 });
 
 test('the provider makes, finds, lists and destroys a machine', async () => {
@@ -217,7 +306,7 @@ test('the provider makes, finds, lists and destroys a machine', async () => {
   expect(await provider.inspect(ref)).toEqual({ state: 'gone' });
 
   const bootScript = (user) => `#!/bin/sh\necho '${publicKey}' >>~${user}/.ssh/authorized_keys\n`;
-  const create = () => provider.create({ ref, offer, bootScript, orderedAt: 0, backstopAt: null });
+  const create = () => provider.create({ ref, offer, bootScript, orderedAt: 0, lifeEndsAt: null });
   await create();
   const up = await provider.inspect(ref);
   expect(up).toMatchObject({ state: 'up', id: await create(), ssh: { host: '127.0.0.1', user: 'merv' } });

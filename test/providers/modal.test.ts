@@ -2,10 +2,15 @@ import { execFile } from 'node:child_process';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { bootScript } from '../../machine/runner/bootstrap';
+import { Keys } from '../../machine/ssh/keys';
 import { FakeModal } from '../fakes/modal';
-import { BOOT_MARKER, failureOf, PREFIX, startRig } from './harness';
+import { BOOT_MARKER, captureError, PREFIX, startRig } from './harness';
 
-jest.mock('../../providers/sdk', () => ({ ...jest.requireActual('../../providers/sdk'), CALL_MS: 4000 }));
+jest.mock('../../providers/kit/sdk/deadline', () => ({
+  ...jest.requireActual('../../providers/kit/sdk/deadline'),
+  CALL_TIMEOUT_MS: 4000,
+}));
 
 let cloud, definition, provider, connect, order, reach, rent, tearDown;
 beforeEach(async () => {
@@ -44,7 +49,7 @@ test("Modal's own variables and file are not used, and are left as they were", a
 test('verify makes nothing, and names an environment that does not exist', async () => {
   await connect('main', { environment: ' research\n' }).verify();
   expect(cloud.apps).toEqual([]);
-  const error = await failureOf(connect('main', { environment: 'absent' }).verify());
+  const error = await captureError(connect('main', { environment: 'absent' }).verify());
   expect(error).toMatchObject({ kind: 'invalid', message: expect.stringContaining("'absent' not found") });
   expect(() => connect('main', { image: 'ubuntu\nRUN true' })).toThrow(/public registry/);
 });
@@ -58,7 +63,7 @@ test('the app and environment settings are where sandboxes are made and looked f
   expect(await elsewhere.list(PREFIX)).toMatchObject([{ id }]);
 });
 
-test('M5: a sandbox is limited to what was priced, in an image that suits it', async () => {
+test('a sandbox is limited to what was priced, in an image that suits it', async () => {
   await rent(await order('A100-80GB:2'));
   await rent(await order('cpu-2'));
   const [gpu, cpu] = cloud.machines;
@@ -74,23 +79,72 @@ test('M5: a sandbox is limited to what was priced, in an image that suits it', a
   expect(cpu.definition).toMatchObject({ idleTimeoutSecs: 0, resources: { gpuConfig: { count: 0 } } });
 });
 
-test('the lifetime reaches the backstop, and Modal then ends the sandbox by itself', async () => {
+const priceOf = (offers, size) => offers.find((offer) => offer.instance_type === size).price_usd_per_hour;
+
+test("prices are the workspace's own, read once, with the list price for a rate that is missing or unusable", async () => {
+  Object.assign(cloud.rates, {
+    gpu_hour_cost_a100_80gb: '3.5',
+    gpu_hour_cost_l4: '0',
+    cpu_hour_cost_sandbox: '0.25',
+    mem_gib_hour_cost_sandbox: '0.05',
+  });
+  const offers = await provider.offers();
+  expect(priceOf(offers, 'A100-80GB:2')).toBeCloseTo(2 * 3.5 + 8 * 0.25 + 64 * 0.05, 5);
+  expect(priceOf(offers, 'L4')).toBeCloseTo(0.7992 + 2 * 0.25 + 16 * 0.05, 5);
+  expect(priceOf(offers, 'T4')).toBeCloseTo(0.5904 + 2 * 0.25 + 16 * 0.05, 5);
+  await provider.offers();
+  expect(callsOf('WorkspaceBillingRates')).toHaveLength(1);
+});
+
+test.each(['401', '500', 'hang'])('offers have list prices while the call for rates meets %s', async (fault) => {
+  cloud.rates.gpu_hour_cost_l4 = '9';
+  cloud.fail('offers', fault);
+  expect(priceOf(await provider.offers(), 'L4')).toBeCloseTo(cloud.offer.price_usd_per_hour, 5);
+});
+
+test('rates that were read once outlast an outage', async () => {
+  cloud.rates.gpu_hour_cost_l4 = '9';
+  const known = priceOf(await provider.offers(), 'L4');
+  expect(known).toBeGreaterThan(9);
+  cloud.fail('offers', '500');
+  const clock = jest.spyOn(Date, 'now').mockReturnValue(Date.now() + 86_400_000);
+  const offers = await provider.offers().finally(() => clock.mockRestore());
+  expect(callsOf('WorkspaceBillingRates')).toHaveLength(2);
+  expect(priceOf(offers, 'L4')).toBe(known);
+});
+
+test('an offer says that Modal may take it back if it has a GPU, and only then', async () => {
+  for (const offer of await provider.offers()) expect(offer.preemptible).toBe(offer.gpu_count > 0 || undefined);
+});
+
+test('the lifetime reaches the end that the order gives, and Modal then ends the sandbox by itself', async () => {
   const sent = await order();
   await rent(sent);
   const { timeoutSecs } = cloud.machines[0].definition;
-  expect(Date.now() + timeoutSecs * 1000).toBeGreaterThanOrEqual(sent.backstopAt);
+  expect(Date.now() + timeoutSecs * 1000).toBeGreaterThanOrEqual(sent.lifeEndsAt);
   expect(timeoutSecs).toBeLessThanOrEqual(3600);
 
-  await rent({ ...(await order()), backstopAt: Date.now() + 2 * 86_400_000 });
-  expect(cloud.machines[1].definition.timeoutSecs).toBe(definition.backstop.maxSeconds);
+  await rent({ ...(await order()), lifeEndsAt: Date.now() + 2 * 86_400_000 });
+  expect(cloud.machines[1].definition.timeoutSecs).toBe(definition.backstop.longestLifeSeconds);
 
-  const late = { ...(await order()), backstopAt: Date.now() - 1 };
-  expect(await failureOf(provider.create(late))).toMatchObject({ kind: 'invalid' });
+  const late = { ...(await order()), lifeEndsAt: Date.now() - 1 };
+  expect(await captureError(provider.create(late))).toMatchObject({ kind: 'invalid' });
 
   const brief = await order();
   const now = jest.spyOn(Date, 'now').mockReturnValue(brief.orderedAt);
-  const id = await provider.create({ ...brief, backstopAt: brief.orderedAt + 1 }).finally(() => now.mockRestore());
+  const id = await provider.create({ ...brief, lifeEndsAt: brief.orderedAt + 1 }).finally(() => now.mockRestore());
   expect(await reach({ ...brief.ref, id }, 'gone')).toEqual({ state: 'gone', id });
+});
+
+test('a sandbox ends itself at its backstop, which is no failure', async () => {
+  cloud.realMachines = true;
+  const backstop = { by: 'deadline_file', at: Date.now() } as const;
+  const ref = await rent({
+    ...(await order()),
+    bootScript: (user) => bootScript(new Keys('k'), 'sbx', user, backstop),
+  });
+  expect(await reach(ref, 'gone', 'ended')).toEqual({ state: 'gone', id: ref.id });
+  expect(cloud.machines[0].result).toEqual({ status: 2, exitcode: 86 });
 });
 
 test('an order does not wait for a worker, and a long queue is no capacity', async () => {
@@ -104,10 +158,10 @@ test('an order does not wait for a worker, and a long queue is no capacity', asy
   expect(cloud.holdings()).toEqual([]);
 });
 
-test('M2: the SDK does not repeat an order, and a repeat of ours rents nothing more', async () => {
+test('the SDK does not repeat an order, and a repeat of ours rents nothing more', async () => {
   const sent = await order();
   cloud.fail('create', 'drop', 1);
-  await failureOf(provider.create(sent));
+  await captureError(provider.create(sent));
   expect(callsOf('SandboxCreate')).toHaveLength(1);
   expect(await provider.create(sent)).toBeNull();
   expect(cloud.machines).toHaveLength(1);
@@ -117,7 +171,7 @@ test('a call that gets no answer ends at its deadline', async () => {
   const [ref, sent] = [await rent(), await order()];
   for (const op of ['create', 'read', 'delete']) cloud.fail(op, 'hang');
   const calls = [provider.create(sent), provider.inspect(ref), provider.destroy(ref), provider.list(PREFIX)];
-  for (const error of await Promise.all(calls.map(failureOf))) {
+  for (const error of await Promise.all(calls.map(captureError))) {
     expect(error).toMatchObject({ kind: 'unavailable', message: expect.stringContaining('Timed out') });
   }
 });
@@ -128,7 +182,7 @@ test('a slow build puts the order off, and is done only once', async () => {
     finish = resolve;
   });
   const sent = await order();
-  expect(await failureOf(provider.create(sent))).toMatchObject({ kind: 'retry_later' });
+  expect(await captureError(provider.create(sent))).toMatchObject({ kind: 'preparing' });
   expect(cloud.machines).toEqual([]);
   finish();
   await Promise.all([rent(sent), rent()]);
@@ -137,7 +191,7 @@ test('a slow build puts the order off, and is done only once', async () => {
 
 test('a failed build refuses the order with its reason', async () => {
   cloud.build = Promise.resolve('manifest unknown');
-  const error = await failureOf(provider.create(await order()));
+  const error = await captureError(provider.create(await order()));
   expect(error).toMatchObject({ kind: 'invalid', message: expect.stringContaining('manifest unknown') });
 });
 
@@ -154,7 +208,7 @@ test('a failed sandbox gives its reason, and is then gone even if it cannot be t
 test('an echo of the order shows neither the token nor the boot script', async () => {
   const sent = await order();
   cloud.fail('create', 'echo');
-  const { message } = await failureOf(provider.create(sent));
+  const { message } = await captureError(provider.create(sent));
   expect(message).toMatch(/^INVALID_ARGUMENT/);
   expect(message).not.toContain('MARKER');
 });

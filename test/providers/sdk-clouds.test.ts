@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { program, run } from '../../providers/local/programs';
 import { fakes } from '../fakes';
-import { BOOT_MARKER, failureOf, newRef, startRig } from './harness';
+import { BOOT_MARKER, captureError, newRef, startRig } from './harness';
 
 describe.each(['aws', 'gcp'])('%s', (name) => {
   let cloud, definition, provider, connect, order, reach, rent, tearDown, dir;
@@ -41,11 +41,11 @@ END
     expect(cloud.holdings()).toEqual([]);
   });
 
-  test('M2: a retry from a new process sends the same token and body, and rents no twin', async () => {
+  test('a retry from a new process sends the same token and body, and rents no twin', async () => {
     cloud.lagMs = 3_600_000;
     const sent = await order();
     cloud.fail('create', 'drop', 1);
-    await failureOf(provider.create(sent));
+    await captureError(provider.create(sent));
     expect(await provider.inspect(sent.ref)).toEqual({ state: 'gone' });
     expect(definition).toMatchObject({ listsLag: true, idempotentCreate: true });
 
@@ -79,7 +79,7 @@ END
         hung++;
         deadlines.at(-1).abort();
       };
-      expect(await failureOf(attempt())).toMatchObject({ kind: 'unavailable' });
+      expect(await captureError(attempt())).toMatchObject({ kind: 'unavailable' });
       expect(hung).toBe(1);
     }
   });
@@ -103,20 +103,20 @@ END
   test('a cloud that cannot be reached has taken no order', async () => {
     const sent = await order();
     await cloud.stop();
-    expect(await failureOf(connect().create(sent))).toMatchObject({ kind: 'retry_later' });
+    expect(await captureError(connect().create(sent))).toMatchObject({ kind: 'retry_later' });
   });
 
-  test('M1: a success of the wrong shape is an outage, and not an empty list', async () => {
+  test('a success of the wrong shape is an outage, and not an empty list', async () => {
     const ref = await rent();
     for (const body of ['{}', '<html><body>Welcome</body></html>', '']) {
       cloud.answer = () => new Response(body);
       for (const call of [() => provider.inspect(ref), () => provider.list('merv-')]) {
-        expect(await failureOf(call())).toMatchObject({ kind: 'unavailable' });
+        expect(await captureError(call())).toMatchObject({ kind: 'unavailable' });
       }
     }
   });
 
-  test('M8: a hundred machines polled at once share one list', async () => {
+  test('a hundred machines polled at once share one list', async () => {
     Object.assign(cloud, { holdBoots: true, pageSize: 200 });
     const refs = Array.from({ length: 100 }, () => newRef(cloud.offer.region));
     for (const ref of refs) ref.id = cloud.addStranger(ref.name).id;
@@ -125,7 +125,7 @@ END
     expect(cloud.calls.filter(({ op }) => op === 'read')).toHaveLength(1);
   });
 
-  test('M4: two accounts that are used at once each act as themselves', async () => {
+  test('two accounts that are used at once each act as themselves', async () => {
     const accounts = ['main', 'other'];
     for (const account of accounts) cloud.addStranger(`merv-${account}`, account);
     const lists = await Promise.all([...accounts, ...accounts].map((account) => connect(account).list('merv-')));

@@ -1,14 +1,15 @@
 import { newId } from '../../contract/ids';
-import { unconfigured } from '../../store/accounts';
+import { unconfigured } from '../../store/records/accounts';
 import { type Ask, HOUR, newProject, record, rent, setClock, terminate, type World } from './harness';
 
 const refusedBy = (limit: string, details = {}) => ({ code: 'spend_limit', details: { limit, ...details } });
+const TIMER = { by: 'timer', graceMs: 600_000 } as const;
 
 export function admissionSuite(world: World) {
   const either = (i: number) => (i % 2 ? world.store : world.other);
   const twenty = <T>(call: (i: number) => Promise<T>) => Array.from({ length: 20 }, (_, i) => call(i));
   const extend = (id: string, project_id: string, seconds: number, key = newId('ext'), store = world.store) =>
-    store.admission.extend({ id, project_id }, key, seconds, 600_000);
+    store.admission.extend({ id, project_id }, { id: key, seconds }, 600_000);
   beforeEach(() => void setClock('2031-03-10T12:00Z'));
 
   async function admitted(racers: Promise<unknown>[], refusal: object) {
@@ -127,8 +128,59 @@ export function admissionSuite(world: World) {
     const { uid } = await rent(world.store, project);
     await extend(uid, project, 3600);
     await expect(extend(uid, project, 1)).rejects.toMatchObject(until('14:00'));
-    const short = await rent(world.store, project, { backstop: { maxMs: 1.5 * HOUR, graceMs: 600_000 } });
+    const short = await rent(world.store, project, { backstop: { ...TIMER, longestLifeSeconds: 5400 } });
     await expect(extend(short.uid, project, 1201)).rejects.toMatchObject(until('13:20'));
+
+    // As the last release ordered it: with a backstop that cannot be moved.
+    const fixed = await rent(world.store, project);
+    const { term } = (await world.store.leases.get(fixed.uid)).state;
+    await record(world.store, fixed.uid, { term: { ...term, backstop_at: term.expires_at + HOUR / 2 } });
+    await expect(extend(fixed.uid, project, 1201)).rejects.toMatchObject(until('13:20'));
+    await extend(fixed.uid, project, 1200);
+  });
+
+  const retain = ['results'];
+  test.each<[string, object, Ask, string]>([
+    ['an hour past the expiry', {}, {}, '03-10T14:00'],
+    ['a day past it with results to keep', {}, { retain }, '03-11T13:00'],
+    ['backstop_seconds past it', { backstop_seconds: 7200 }, { retain }, '03-10T15:00'],
+    ["when today's limit would be passed", { daily_limit_usd: 22 }, { retain }, '03-10T17:30'],
+    ["when tomorrow's would be", { daily_limit_usd: 50 }, { retain }, '03-11T12:30'],
+    ["when the experiment's would be", { experiment_limit_usd: 60 }, { retain, experiment: 'e' }, '03-11T03:00'],
+    ['not before the grace ends, whatever the limit', { daily_limit_usd: 4 }, {}, '03-10T13:10'],
+    ['nor whatever backstop_seconds is', { backstop_seconds: 0 }, { retain }, '03-10T13:10'],
+    ['within the longest life', {}, { retain, backstop: { ...TIMER, longestLifeSeconds: 86_400 } }, '03-11T12:00'],
+  ])('a backstop comes %s', async (_, rules, ask, time) => {
+    const project = await newProject(world.store, rules);
+    const { uid } = await rent(world.store, project, { backstop: TIMER, ...ask });
+    const { state } = await world.store.leases.get(uid);
+    const wanted = Date.parse(`2031-${time}Z`);
+    expect(state.term.backstop_at).toBe(wanted);
+    expect(await world.store.admission.planBackstop(state, state.term.backstop, TIMER, 0)).toBe(wanted);
+  });
+
+  test.each([
+    ['daily_limit_usd', ['16:00', '16:00', '16:00']],
+    ['experiment_limit_usd', ['18:00', '18:00', '24:00']],
+  ])('machines that outlast the service together stay within %s', async (limit, times) => {
+    const project = await newProject(world.store, { [limit]: 48 });
+    const { store } = world;
+    const uids = [];
+    for (const experiment of ['a', 'a', 'b'])
+      uids.push((await rent(store, project, { backstop: TIMER, retain, experiment, reuse: false })).uid);
+    const backstops = [];
+    for (const uid of uids) {
+      const { state } = await store.leases.get(uid);
+      backstops.push(await store.admission.planBackstop(state, state.term.backstop, TIMER, 0));
+    }
+    expect(backstops).toEqual(times.map((time) => Date.parse(`2031-03-10T${time}Z`)));
+  });
+
+  test('an extension whose grace would reach past the backstop commits nothing until that has moved', async () => {
+    const project = await newProject(world.store);
+    const { uid } = await rent(world.store, project, { backstop: TIMER });
+    await expect(extend(uid, project, 3001)).rejects.toMatchObject({ expiry: Date.parse('2031-03-10T13:50:01Z') });
+    expect(await extend(uid, project, 3000)).toBe(Date.parse('2031-03-10T13:50Z'));
   });
 
   test('one idempotency key rents one machine, under a race and after release, in its own project', async () => {

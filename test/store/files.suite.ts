@@ -2,8 +2,8 @@ import { createHash, randomBytes } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { buffer, text } from 'node:stream/consumers';
 import { DAY_MS, LIMITS, MiB } from '../../contract/limits';
-import { ARTIFACT } from '../../store/files';
-import { PART_BYTES } from '../../store/s3';
+import { PART_BYTES } from '../../store/blobs/s3';
+import { ARTIFACT } from '../../store/records/files';
 import { newFile, newProject, reload, setClock, type World } from './harness';
 
 const hashOf = (bytes: Buffer | string) => createHash('sha256').update(bytes).digest('hex');
@@ -21,6 +21,21 @@ export function filesSuite(world: World) {
     return reload(world.store, file);
   }
 
+  test('artifacts are paged by when they were made, whatever their ids', async () => {
+    const project_id = await newProject(world.store);
+    for (const [index, id] of ['art_c', 'art_a', 'art_b'].entries()) {
+      await world.store.files.create({ id: id + project_id, project_id, kind: ARTIFACT, name: id });
+      await world.store.db
+        .updateTable('files')
+        .set({ created_at: index })
+        .where('id', '=', id + project_id)
+        .execute();
+    }
+    const first = await world.other.files.artifacts(project_id, {}, { limit: 1 });
+    const rest = await world.other.files.artifacts(project_id, {}, { limit: 5, page: first.next_page });
+    expect([...first.items, ...rest.items].map(({ name }) => name)).toEqual(['art_b', 'art_a', 'art_c']);
+  });
+
   test.each([0, 5, PART_BYTES, big.length])('%d bytes come back whole', async (size_bytes) => {
     const bytes = big.subarray(0, size_bytes);
     const file = await newFile(world.store, { size_bytes, sha256: hashOf(bytes) });
@@ -30,6 +45,19 @@ export function filesSuite(world: World) {
     expect(hashOf(await buffer(await world.other.files.open(row)))).toBe(hashOf(bytes));
     expect(await world.keys(`files/${file.id}`)).toEqual([row.blob]);
   });
+
+  test.each(['weights', ''])(
+    'a file of %j whose bytes are gone is shown as failed, until they are back',
+    async (content) => {
+      const { files, blobs } = world.store;
+      const file = await stored(content);
+      expect(await files.checked(file)).toEqual(file);
+      await blobs.remove(file.blob);
+      expect(await files.checked(file)).toMatchObject({ status: 'failed', error: expect.stringContaining('gone') });
+      await blobs.put(file.blob, [Buffer.from(content)]);
+      expect(await files.checked(await reload(world.store, file))).toEqual(file);
+    },
+  );
 
   test('a range is read across parts, and a missing key is null', async () => {
     const { blobs } = world.store;
@@ -75,12 +103,12 @@ export function filesSuite(world: World) {
     });
   });
 
-  test('an upload URL is taken once, and again after a break', async () => {
-    const { id } = await newFile(world.store, { kind: ARTIFACT });
-    const claims = await Promise.all([world.store, world.other].map(({ files }) => files.claimUpload(id)));
-    expect(claims.sort()).toEqual([false, true]);
-    await world.store.files.releaseUpload(id);
-    expect(await world.other.files.claimUpload(id)).toBe(true);
+  test('of two uploads at once, exactly one is kept, and each learns whether it was', async () => {
+    const file = await newFile(world.store, { kind: ARTIFACT });
+    const send = ({ files }, index) => files.receive(file, Readable.from([Buffer.from(String(index))]), MiB);
+    const kept = await Promise.all([world.store, world.other].map(send));
+    expect([...kept].sort()).toEqual([false, true]);
+    expect(await text(await world.store.files.open(await reload(world.store, file)))).toBe(String(kept.indexOf(true)));
   });
 
   test('a second upload does not replace the first', async () => {

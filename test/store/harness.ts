@@ -2,12 +2,19 @@ import { randomUUID } from 'node:crypto';
 import { mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
+import { inspect } from 'node:util';
 import { newId } from '../../contract/ids';
-import type { LeaseState } from '../../contract/lease';
 import type { ProjectRules } from '../../contract/project';
 import { Store } from '../../store';
-import type { LeaseRequest } from '../../store/admission';
-import type { NewJob } from '../../store/jobs';
+import { Changes } from '../../store/db/changes';
+import { MIGRATIONS, migrate } from '../../store/db/migrations';
+import type { Migration } from '../../store/db/migrations/migration';
+import { openPostgres, POSTGRES } from '../../store/db/postgres';
+import { openSqlite, SQLITE } from '../../store/db/sqlite';
+import type { Db } from '../../store/db/tables';
+import type { NewJob } from '../../store/records/jobs';
+import { Sealer } from '../../store/seal';
+import type { LeaseRequest } from '../../store/spend/admission';
 import { BUCKET, startPostgres, startS3 } from '../support/backends';
 
 export const HOUR = 3_600_000;
@@ -87,6 +94,25 @@ export function useWorld(newSite: World['newSite']): World {
   return world;
 }
 
+/** Makes an empty site's database in an older format, and lets `fill` write the rows that a release of then would. */
+export async function inFormat(
+  format: number,
+  { databaseUrl, dataDir, masterKey }: Site['settings'],
+  fill: (db: Db, upgrade: (migrations: Migration[]) => Promise<void>) => Promise<unknown>,
+) {
+  const changes = new Changes();
+  const db = databaseUrl ? openPostgres(databaseUrl, changes) : await openSqlite(dataDir, changes);
+  const masterKeyCheck = new Sealer(masterKey).sign('master key check');
+  const upgrade = (migrations: Migration[]) => migrate(db, databaseUrl ? POSTGRES : SQLITE, masterKeyCheck, migrations);
+  try {
+    await upgrade(MIGRATIONS.slice(0, format));
+    await fill(db, upgrade);
+  } finally {
+    await changes.feed?.close();
+    await db.destroy();
+  }
+}
+
 export const setClock = (at: string | number) => jest.spyOn(Date, 'now').mockReturnValue(new Date(at).getTime());
 
 export async function newProject(store: Store, rules: Partial<ProjectRules> = {}) {
@@ -95,30 +121,33 @@ export async function newProject(store: Store, rules: Partial<ProjectRules> = {}
   return id;
 }
 
-export interface Ask extends Partial<Pick<LeaseRequest, 'reuse' | 'backstop' | 'accountId'>> {
+export interface Ask extends Partial<Pick<LeaseRequest, 'reuse' | 'backstop' | 'retain' | 'accountId'>> {
   price?: number | null;
   seconds?: number;
   provider?: string;
   experiment?: string;
   key?: string;
+  /** Makes it a spot machine whose price can rise to this one. */
+  onDemandPrice?: number;
 }
 
 export async function rent(store: Store, project_id: string, ask: Ask = {}) {
-  const { price = 4, seconds = 3600, provider = 'verda', experiment, key, ...rest } = ask;
+  const { price = 4, seconds = 3600, provider = 'verda', experiment, key, onDemandPrice, ...rest } = ask;
+  const spot = onDemandPrice && {
+    market: 'spot',
+    on_demand_price_usd_per_hour: onDemandPrice,
+    highest_price_usd_per_hour: onDemandPrice,
+  };
   if (experiment) await store.experiments.use(await store.projects.get(project_id), experiment);
   const sandbox_uid = newId('sbx');
   const draft = {
     sandbox_uid,
     project_id,
-    revision: 0,
-    status: 'provisioning',
-    phase: 'ordering',
     experiments: experiment ? [experiment] : [],
-    offer: { provider, instance_type: 'small', price_usd_per_hour: price },
-    free: false,
+    offer: { provider, instance_type: 'small', price_usd_per_hour: price, ...spot },
     time_limit: seconds,
-    terminated_at: null,
-  } as LeaseState;
+    plan: {},
+  } as LeaseRequest['draft'];
   const call = store.calls.describe(project_id, 'sandbox.request', key, { price, seconds, experiment });
   return store.admission.request({
     call,
@@ -130,13 +159,13 @@ export async function rent(store: Store, project_id: string, ask: Ask = {}) {
   });
 }
 
-export async function record(store: Store, uid: string, changes: Partial<LeaseState>) {
+export async function record(store: Store, uid: string, changes) {
   const { state } = await store.leases.get(uid);
   await store.leases.record({ ...state, revision: state.revision + 1, updated_at: Date.now(), ...changes });
 }
 
-export const terminate = (store: Store, uid: string, changes: Partial<LeaseState> = {}) =>
-  record(store, uid, { status: 'terminated', phase: 'gone', terminated_at: Date.now(), ...changes });
+export const terminate = (store: Store, uid: string, ending = {}) =>
+  record(store, uid, { status: 'terminated', phase: 'terminated', terminated_at: Date.now(), ending });
 
 export function jobDraft(project_id: string, more: Partial<NewJob> = {}): NewJob {
   const id = newId('job');
@@ -176,4 +205,15 @@ export async function waitingFor<T>(store: Store, topic: string, read: () => Pro
   const woken = store.changes.waitFor([topic], read, done, {});
   await asleep;
   return { woken };
+}
+
+/** Why a store does not open. The message must be one line, and must not quote the secret, which holds `MARKER`. */
+export async function whyRefused(settings: Parameters<typeof Store.open>[0]) {
+  const error = await Store.open(settings).then(
+    (store) => store.close(),
+    (error) => error,
+  );
+  expect(inspect(error, { depth: 9 })).not.toContain('MARKER');
+  expect(error.message).not.toContain('\n');
+  return error.message;
 }

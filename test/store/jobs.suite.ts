@@ -1,8 +1,18 @@
-import { outcomeOf, unknownOutcome } from '../../contract/job';
+import { outcomeFromReceipt, unknownOutcome } from '../../contract/job';
 import { LIMITS } from '../../contract/limits';
 import { jobDraft, newJob, newProject, rent, type World } from './harness';
 
 export function jobsSuite(world: World) {
+  test("a job's end awaits its announcement only where there is a webhook", async () => {
+    const { jobs, secrets } = world.store;
+    const [hooked, plain] = [await newJob(world.store), await newJob(world.store)];
+    await secrets.setWebhook(hooked.project_id, { url: 'http://127.0.0.1:1', secret: 's' });
+    for (const job of [hooked, plain]) await jobs.finish(job, { ...outcomeFromReceipt('exit', 0), finished_at: 1 });
+    expect(await jobs.listUnannounced(9)).toMatchObject([{ id: hooked.id }]);
+    await jobs.markAnnounced(hooked.id);
+    expect(await jobs.listUnannounced(9)).toEqual([]);
+  });
+
   test('a job is shown only once accepted, and only to its project', async () => {
     const { jobs } = world.store;
     const project_id = await newProject(world.store);
@@ -21,7 +31,7 @@ export function jobsSuite(world: World) {
     const stores = [world.store, world.other, world.store, world.other];
     const made = await Promise.all(stores.map(({ jobs }) => jobs.propose(jobDraft(project_id), call)));
     expect(made).toEqual(Array(4).fill(made[0]));
-    expect(await world.store.jobs.openOn({ project_id, sandbox_uid: 'sbx_1' })).toHaveLength(1);
+    expect(await world.store.jobs.listUnfinished({ project_id, sandbox_uid: 'sbx_1' })).toHaveLength(1);
     expect(await world.store.jobs.withdraw(made[0].id)).toBe(true);
     await world.store.calls.release(call, made[0]);
     expect(await world.other.calls.find(call)).toBeUndefined();
@@ -36,12 +46,20 @@ export function jobsSuite(world: World) {
     expect(last.filter(({ status }) => status === 'rejected')).toMatchObject([{ reason: { code: 'rate_limited' } }]);
   });
 
+  test('merv_run launches, however many, leave that room to other jobs', async () => {
+    const { jobs } = world.store;
+    const project = await newProject(world.store);
+    for (let i = 0; i < LIMITS.jobsPerMachine; i++) await jobs.adopt(jobDraft(project, { kind: 'merv_run' }), 1);
+    const job = jobDraft(project);
+    expect(await jobs.propose(job)).toMatchObject({ id: job.id });
+  });
+
   test('a terminal state never changes, and the environment is forgotten', async () => {
     const { jobs } = world.store;
     const job = await newJob(world.store, undefined, { env: { TOKEN: 't' } });
-    expect(world.other.jobs.envOf(job)).toEqual({ TOKEN: 't' });
-    await jobs.finish(job, { ...outcomeOf('exit', 3), started_at: 1, finished_at: 2 });
-    await jobs.finish(job, { ...outcomeOf('exit', 0), finished_at: 9 });
+    expect(world.other.jobs.unsealEnv(job)).toEqual({ TOKEN: 't' });
+    await jobs.finish(job, { ...outcomeFromReceipt('exit', 3), started_at: 1, finished_at: 2 });
+    await jobs.finish(job, { ...outcomeFromReceipt('exit', 0), finished_at: 9 });
     await jobs.markRunning(job, 5);
     await jobs.askCancel(job);
     const ended = { state: 'failed', exit_code: 3, started_at: 1, finished_at: 2, cancel_asked: 0, sealed_env: null };

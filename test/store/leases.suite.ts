@@ -1,4 +1,5 @@
-import { ALWAYS } from '../../store/ledger';
+import { unconfigured } from '../../store/records/accounts';
+import { ALWAYS } from '../../store/spend/ledger';
 import { HOUR, newProject, record, rent, setClock, terminate, type World, waitingFor } from './harness';
 
 export function leasesSuite(world: World) {
@@ -17,11 +18,11 @@ export function leasesSuite(world: World) {
     const { uid } = await leased();
     await record(world.store, uid, { revision: 5, status: 'running', phase: 'ready' });
     await record(world.other, uid, { revision: 4, status: 'provisioning', phase: 'booting' });
-    await terminate(world.store, uid, { end_reason: 'released' });
+    await terminate(world.store, uid, { reason: 'released' });
     await record(world.store, uid, { status: 'running', phase: 'ready' });
     expect(await world.store.leases.get(uid)).toMatchObject({ status: 'terminated', revision: 6 });
     const timeline = await world.store.leases.timeline(uid);
-    expect(timeline.map(({ what }) => what)).toEqual(['requested', 'ready', 'gone: released']);
+    expect(timeline.map(({ what }) => what)).toEqual(['requested', 'ready', 'terminated: released']);
   });
 
   test('a machine costs until its deletion is confirmed, and is charged once', async () => {
@@ -100,16 +101,41 @@ export function leasesSuite(world: World) {
     await world.store.accounts.save(account);
     const { uid } = await leased({ accountId: account.id });
     await terminate(world.store, uid);
-    expect(await world.store.accounts.inUse()).toEqual([{ id: account.id, provider: 'verda' }]);
+    expect(await world.store.accounts.listInUse()).toContainEqual({ id: account.id, provider: 'verda' });
     setClock(Date.now() + 49 * HOUR);
-    expect(await world.store.accounts.inUse()).toEqual([]);
+    expect(await world.store.accounts.listInUse()).not.toContainEqual({ id: account.id, provider: 'verda' });
+  });
+
+  test('credentials are erased once no project, lease or stray machine needs them', async () => {
+    const { accounts, removals } = world.store;
+    const names = ['named', 'cleared', 'live', 'ended', 'stray', 'typed again'];
+    const all = names.map((api_key) => accounts.identify('verda', { api_key }, {}));
+    for (const account of all) await accounts.save(account);
+    const [named, , live, ended, stray, typedAgain] = all;
+    await accounts.configure(unconfigured(await newProject(world.store), 'verda'), { account_id: named.id });
+    await leased({ accountId: live.id });
+    await terminate(world.store, (await leased({ accountId: ended.id })).uid);
+    await removals.begin(stray.id, { name: 'stray', id: null, region: null, publicKey: '' });
+
+    async function keptAfter(hours: number) {
+      setClock(Date.now() + hours * HOUR);
+      await accounts.eraseUnneeded();
+      const rows = await world.other.db.selectFrom('accounts').select('id').execute();
+      return names.filter((_, index) => rows.some(({ id }) => id === all[index].id));
+    }
+    expect(await keptAfter(0)).toEqual(names);
+    await accounts.save(typedAgain);
+    expect(await keptAfter(0.1)).toEqual(['named', 'live', 'ended', 'stray', 'typed again']);
+    expect(await accounts.listInUse()).toContainEqual({ id: stray.id, provider: 'verda' });
+    expect(await keptAfter(48)).toEqual(['named', 'live', 'ended']);
+    expect(await keptAfter(0.1)).toEqual(['named', 'live']);
   });
 
   test('an orphan keeps the time of its first sighting until it vanishes', async () => {
     setClock(1000);
-    await world.store.orphans.sighted('acc', 'verda', ['a', 'b']);
+    await world.store.orphans.recordSightings('acc', 'verda', ['a', 'b']);
     setClock(2000);
-    await world.other.orphans.sighted('acc', 'verda', ['b', 'c']);
+    await world.other.orphans.recordSightings('acc', 'verda', ['b', 'c']);
     expect(await world.store.orphans.list()).toMatchObject([
       { name: 'b', first_seen_at: 1000 },
       { name: 'c', first_seen_at: 2000 },

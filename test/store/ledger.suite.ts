@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { DAY_MS } from '../../contract/limits';
-import { ALWAYS, costIn, dayOf, monthOf, touched } from '../../store/ledger';
+import { ALWAYS, costIn, dayContaining, monthContaining, periodsTouchedBy } from '../../store/spend/ledger';
 import { newProject, rent, setClock, terminate, type World } from './harness';
 
 const MINUTE = 60_000;
@@ -51,9 +51,9 @@ function namesOf(at: number) {
 export function ledgerSuite(world: World) {
   test('days and months divide a span with no gap and no overlap', () => {
     const length = fc.oneof(fc.integer({ min: 1, max: DAY_MS }), fc.integer({ min: 1, max: 400 * DAY_MS }));
-    const property = fc.property(eve, length, fc.constantFrom(dayOf, monthOf), (from, ms, periodOf) => {
+    const property = fc.property(eve, length, fc.constantFrom(dayContaining, monthContaining), (from, ms, periodOf) => {
       const span = { from, to: from + ms };
-      const costs = touched(span, periodOf).map((period) => costIn(period, span, 32.77));
+      const costs = periodsTouchedBy(span, periodOf).map((period) => costIn(period, span, 32.77));
       expect(Math.min(...costs)).toBeGreaterThan(0);
       expect(costs.reduce((a, b) => a + b)).toBeCloseTo((ms / 3_600_000) * 32.77, 6);
     });
@@ -84,7 +84,11 @@ export function ledgerSuite(world: World) {
           (name) => (cents.get(name) ?? 0) <= (name.length === 10 ? 5000 : 5500),
         );
         const asked = old
-          ? store.admission.extend({ id: old.uid, project_id: project }, `${project} ${now} ${from}`, minutes * 60, 0)
+          ? store.admission.extend(
+              { id: old.uid, project_id: project },
+              { id: `${project} ${now} ${from}`, seconds: minutes * 60 },
+              0,
+            )
           : rent(store, project, { price: centsPerMinute * 0.6, seconds: minutes * 60, experiment: 'e', reuse: false });
         const verdict = await asked.then(
           (reply) => {
@@ -98,10 +102,12 @@ export function ledgerSuite(world: World) {
         verdicts.add(verdict);
       }
 
-      const books = await world.other.spend.books(project, monthOf(start).from);
+      const books = await world.other.spend.books(project, monthContaining(start).from);
       let all = 0;
       for (const [name, cents] of centsByPeriod(machines, now)) {
-        const { accrued, committed } = books.totals((name.length === 10 ? dayOf : monthOf)(Date.parse(name)));
+        const { accrued, committed } = books.totals(
+          (name.length === 10 ? dayContaining : monthContaining)(Date.parse(name)),
+        );
         expect(accrued + committed).toBeCloseTo(cents / 100, 6);
         if (name.length === 10) all += cents / 100;
       }
@@ -111,5 +117,40 @@ export function ledgerSuite(world: World) {
     });
     await fc.assert(property, { seed: 20320229, numRuns: 25 });
     expect([...verdicts].sort()).toEqual(['admitted', 'daily_limit_usd', 'monthly_limit_usd']);
+  });
+
+  test('a spot machine is committed at its highest price, and costs what the price was on each day', async () => {
+    const at = (time: string) => Date.parse(`2031-03-${time}Z`);
+    setClock(at('10T22:00'));
+    const project = await newProject(world.store);
+    const { uid } = await rent(world.store, project, {
+      price: 1,
+      onDemandPrice: 5,
+      seconds: 6 * 3600,
+      experiment: 'e',
+    });
+    const lease = await world.store.leases.get(uid);
+    const readBooks = () => world.other.spend.books(project, 0);
+    expect((await readBooks()).totals(ALWAYS)).toEqual({ accrued: 0, committed: 30 });
+
+    setClock(at('11T02:00'));
+    await world.store.leases.recordPrices(lease, [{ from: at('10T23:00'), usdPerHour: 4 }]);
+    // The cloud's history corrects what was known.
+    await world.store.leases.recordPrices(lease, [
+      { from: at('10T23:00'), usdPerHour: 2 },
+      { from: at('11T01:00'), usdPerHour: 3 },
+    ]);
+    expect((await readBooks()).totals(ALWAYS)).toEqual({ accrued: 8, committed: 10 });
+    expect((await readBooks()).spotTotals(ALWAYS)).toEqual({ paid: 8, onDemand: 20 });
+
+    await terminate(world.store, uid);
+    await world.store.leases.recordPrices(lease, [{ from: 0, usdPerHour: 9 }]);
+    const books = await readBooks();
+    expect(['10T00:00', '11T00:00'].map((day) => books.spotTotals(dayContaining(at(day))))).toEqual([
+      { paid: 3, onDemand: 10 },
+      { paid: 5, onDemand: 10 },
+    ]);
+    expect(books.experimentTotals(await world.store.experiments.get(project, 'e')).accrued).toBe(8);
+    expect(await world.store.leases.get(uid)).toMatchObject({ cost_usd: 8, spot_savings_usd: 12 });
   });
 }

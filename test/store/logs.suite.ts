@@ -1,14 +1,14 @@
 import { randomBytes } from 'node:crypto';
-import { outcomeOf } from '../../contract/job';
+import { outcomeFromReceipt } from '../../contract/job';
 import { LIMITS, MiB } from '../../contract/limits';
-import { BLOCK_BYTES, extentOf } from '../../store/logs';
+import { BLOCK_BYTES, storedExtent } from '../../store/records/logs';
 import { newJob, type World } from './harness';
 
 export function logsSuite(world: World) {
   async function newLog() {
     const { id } = await newJob(world.store);
     const job = () => world.store.jobs.get(id);
-    const extent = async () => extentOf(await job(), 'stdout');
+    const extent = async () => storedExtent(await job(), 'stdout');
     return {
       id,
       job,
@@ -81,7 +81,7 @@ export function logsSuite(world: World) {
   test("an ended job's log does not grow, and expires after 60 days with its length kept", async () => {
     const log = await newLog();
     await log.append('done');
-    await world.store.jobs.finish(await log.job(), { ...outcomeOf('exit', 0), finished_at: 1000 });
+    await world.store.jobs.finish(await log.job(), { ...outcomeFromReceipt('exit', 0), finished_at: 1000 });
     await log.append('more');
     expect(await world.store.logs.expire(1000 + LIMITS.keptMs, 9)).toBe(0);
     expect(String(await log.read(0, 4))).toBe('done');

@@ -5,8 +5,10 @@ import { Readable } from 'node:stream';
 import { buffer, text } from 'node:stream/consumers';
 import Database from 'better-sqlite3';
 import { Store } from '../../store';
+import { MIGRATIONS } from '../../store/db/migrations';
+import type { Migration } from '../../store/db/migrations/migration';
 import { postgresProgram } from '../support/backends';
-import { jobDraft, newFile, newJob, newProject, reload, rent, type Site, type World } from './harness';
+import { inFormat, jobDraft, newFile, newJob, newProject, reload, rent, type Site, type World } from './harness';
 
 function rawDatabase({ databaseUrl, dataDir }: Site['settings']): string {
   if (databaseUrl) return execFileSync(postgresProgram('pg_dump'), [databaseUrl]).toString();
@@ -58,14 +60,8 @@ export function openingSuite(world: World) {
 
   test('a database of format 1 keeps its rows, and gains what format 2 adds', async () => {
     const { settings } = await world.newSite();
-    const old = await Store.open(settings);
-    const project = await old.projects.get(await newProject(old));
-    await old.db.schema.dropTable('removals').execute();
-    await old.db.schema.alterTable('extensions').dropColumn('expires_at').execute();
     const extension = { id: 'ext', sandbox_uid: 'sbx', seconds: 60, at: 1 };
-    await old.db.insertInto('extensions').values(extension).execute();
-    await old.db.updateTable('meta').set({ value: '1' }).where('name', '=', 'version').execute();
-    await old.close();
+    await inFormat(1, settings, (db) => db.insertInto('extensions').values(extension).execute());
 
     const store = await Store.open(settings);
     expect(await store.db.selectFrom('extensions').selectAll().execute()).toEqual([{ ...extension, expires_at: null }]);
@@ -73,10 +69,26 @@ export function openingSuite(world: World) {
     await store.removals.begin('acc', { ...machine, id: 'its twin' });
     await store.removals.begin('acc', machine);
     await store.removals.begin('acc', { ...machine, id: null });
-    expect([await store.removals.at('acc'), await store.removals.at('other')]).toEqual([[machine], []]);
+    expect([await store.removals.list('acc'), await store.removals.list('other')]).toEqual([[machine], []]);
     await store.removals.end('acc', 'stray');
-    expect([await store.removals.at('acc'), await store.projects.get(project.id)]).toEqual([[], project]);
+    expect(await store.removals.list('acc')).toEqual([]);
     await store.close();
+  });
+
+  test('an upgrade that fails halfway leaves the database in its old format', async () => {
+    const { settings } = await world.newSite();
+    const failing: Migration = async ({ runSql }) => {
+      await runSql('create table half_made (id text)');
+      throw new Error('the disk is full');
+    };
+    await inFormat(1, settings, async (db, upgrade) => {
+      await expect(upgrade([...MIGRATIONS, failing])).rejects.toThrow('the disk is full');
+      const tables = (await db.introspection.getTables()).map((table) => table.name);
+      expect(tables).toContain('projects');
+      expect(tables).not.toContain('removals');
+      expect(tables).not.toContain('half_made');
+    });
+    await (await Store.open(settings)).close();
   });
 
   test('no secret is in the raw database', async () => {
@@ -84,7 +96,9 @@ export function openingSuite(world: World) {
     const project = await newProject(store);
     const account = store.accounts.identify('verda', { api_key: 'MARKER-cloud' }, {});
     await store.accounts.save(account);
-    await store.accounts.current(project, { modal: { token_id: 'MARKER-id', token_secret: 'MARKER-modal' } });
+    await store.accounts.listProjectProviders(project, {
+      providerCredentials: { modal: { token_id: 'MARKER-id', token_secret: 'MARKER-modal' } },
+    });
     const key = await store.projects.createKey(project, 'agent', 'mk_MARKER');
     const env = { TOKEN: 'MARKER-env' };
     await store.jobs.propose(jobDraft(project, { env }), store.calls.describe(project, 'sandbox.run', 'k', { env }));

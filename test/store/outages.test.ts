@@ -1,16 +1,12 @@
 import { once } from 'node:events';
-import { writeFileSync } from 'node:fs';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
-import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
-import { inspect } from 'node:util';
 import { sql } from 'kysely';
 import { MiB } from '../../contract/limits';
 import { Store } from '../../store';
-import { inProject } from '../../store/projects';
-import { parseBlobUrl } from '../../store/urls';
-import { newFile, newJob, newProject, reload, sqliteSites, useServers, useWorld, waitingFor } from './harness';
+import { withProjectLock } from '../../store/records/projects';
+import { newFile, newJob, reload, useServers, useWorld, waitingFor, whyRefused } from './harness';
 
 const down = (part: string) => ({ name: 'StoreUnavailable', part });
 const bytesOf = (content: string) => Readable.from([Buffer.from(content)]);
@@ -43,74 +39,6 @@ async function linkTo(url = '') {
   };
 }
 
-async function refusal(settings: Parameters<typeof Store.open>[0]) {
-  const error = await Store.open(settings).then(
-    (store) => store.close(),
-    (error) => error,
-  );
-  expect(inspect(error, { depth: 9 })).not.toContain('MARKER');
-  expect(error.message).not.toContain('\n');
-  return error.message;
-}
-
-describe('URLs', () => {
-  const settings = { dataDir: '/dev/null', masterKey: 'k' };
-
-  test.each([
-    'mysql://u:MARKER@127.0.0.1/db',
-    'host=127.0.0.1 password=MARKER',
-    'postgres://u:MARKER@127.0.0.1:port/db',
-    'postgres://127.0.0.1:1/MARKER@127.0.0.1/db',
-    'postgres://127.0.0.1:1#MARKER@127.0.0.1/db',
-  ])('%s is refused', async (databaseUrl) => {
-    expect(await refusal({ ...settings, databaseUrl })).toMatch(/^MERV_DATABASE_URL must look like/);
-  });
-
-  test.each([
-    ['https://k:MARKER@bucket', 'does not start with s3://'],
-    ['s3://bucket/MARKER', 'needs a key, a secret and a bucket'],
-    ['s3://k:MARKER@', 'needs a key, a secret and a bucket'],
-    ['s3://k:MARKER%@bucket', '%25'],
-    ['s3://k:s@bucket?MARKER=1', 'takes only the options'],
-    ['s3://k:s@bucket?endpoint=MARKER:9000', 'not an http or https URL'],
-    ['s3://k:s@bucket?region=MARKER/1', 'has a region'],
-    ['s3://k:s@bucket?path_style=MARKER', 'neither true nor false'],
-  ])('%s is refused', (url, problem) => {
-    expect(() => parseBlobUrl(url)).toThrow(problem);
-    expect(() => parseBlobUrl(url)).not.toThrow(/MARKER/i);
-  });
-
-  test.each([
-    ' S3://k:a/b+c@bucket//team/merv/?region=EU-West-1\r\n',
-    's3://k:a%2Fb%2Bc@bucket/team/merv?region=eu-west-1',
-  ])('%j is understood', (url) => {
-    const where = { bucket: 'bucket', prefix: 'team/merv/', region: 'eu-west-1', pathStyle: false };
-    expect(parseBlobUrl(url)).toEqual({ accessKeyId: 'k', secretAccessKey: 'a/b+c', ...where });
-  });
-});
-
-describe('SQLite and files', () => {
-  const newSite = sqliteSites();
-  describe('out of room', () => {
-    const world = useWorld(newSite);
-
-    test('a full database is named, and works again once there is room', async () => {
-      const project = await newProject(world.store);
-      await sql`pragma max_page_count = 1`.execute(world.store.db);
-      const large = () => newJob(world.store, project, { command: 'x'.repeat(MiB) });
-      await expect(large()).rejects.toMatchObject({ ...down('database'), message: expect.stringContaining('full') });
-      await sql`pragma max_page_count = 100000`.execute(world.store.db);
-      expect((await large()).state).toBe('queued');
-    });
-
-    test('a folder that cannot be written is blamed on the store', async () => {
-      writeFileSync(join(world.settings.dataDir, 'blobs'), '');
-      const upload = world.store.files.receive(await newFile(world.store), bytesOf('a'), 9);
-      await expect(upload).rejects.toMatchObject({ name: 'StoreFailed' });
-    });
-  });
-});
-
 describe('PostgreSQL and S3', () => {
   const { servers, newSite } = useServers();
   describe('out of reach', () => {
@@ -118,7 +46,7 @@ describe('PostgreSQL and S3', () => {
 
     test('a wrong password, database, secret or bucket is named, and not quoted', async () => {
       const { databaseUrl = '', blobUrl = '' } = world.settings;
-      const open = (changes: object) => refusal({ ...world.settings, ...changes });
+      const open = (changes: object) => whyRefused({ ...world.settings, ...changes });
       expect(await open({ databaseUrl: databaseUrl.replace('@', 'MARKER@') })).toContain(
         'password in MERV_DATABASE_URL',
       );
@@ -132,7 +60,7 @@ describe('PostgreSQL and S3', () => {
       const job = await newJob(store);
       const read = () => other.jobs.get(job.id).catch(() => job);
       const { woken } = await waitingFor(other, job.id, read, ({ state }) => state === 'running');
-      const cut = inProject(store.db, job.project_id, async (tx) => {
+      const cut = withProjectLock(store.db, job.project_id, async (tx) => {
         await tx.deleteFrom('jobs').execute();
         await servers.postgres.kill();
         await sql`select pg_sleep(60)`.execute(tx);

@@ -98,11 +98,12 @@ test.concurrent('dev serves `call`, stops on Ctrl-C without ending a lease, and 
   expect(await again.interrupt()).toMatchObject({ code: 0, stdout: expect.stringContaining('No machine is live') });
 }, 300_000);
 
-test.concurrent('the demo trains, pulls and releases, exits 0 and leaves nothing', async () => {
+test.concurrent('the demo trains, pulls and releases, sweeps through the loss of a machine, exits 0 and leaves nothing', async () => {
   const folder = mkdtempSync(join(root, 'demo-'));
   const { code, stdout, stderr } = await launch(['demo'], { TMPDIR: folder, MERV_DATA_DIR: join(folder, 'mine') })
     .ended;
   expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
   expect(stdout).toMatch(/epoch 200.*"weight": (2\.9|3\.0).*confirmation_required.*terminated/s);
+  expect(stdout).toMatch(/Destroy its machine.*checkpoint of epoch 100\n +epoch 150.*\n +0 +succeeded +2 +0.05 +200 /s);
   expect([readdirSync(folder), processesNaming(folder)]).toEqual([[], []]);
 }, 300_000);

@@ -25,9 +25,10 @@ test.concurrent('an operator can find a lease and its job in Temporal, and read 
   expect(await (await workflow.getHandle(job_id).describe()).staticSummary()).toContain(job_id);
 });
 
-test.concurrent('W1: an extension that races the expiry either holds or is refused', async () => {
+test.concurrent('an extension that races the expiry either holds or is refused', async () => {
   const race = async (earlyMs: number) => {
-    const { agent, sandbox_uid, facts } = await rented({ time_limit: 15 });
+    // The lease's time counts from its order, so this must leave room for a slow boot on a busy computer.
+    const { agent, sandbox_uid, facts } = await rented({ time_limit: 40 });
     await sleep(Date.parse(facts.expires_at) - earlyMs - Date.now());
     const { body } = await agent.post('sandbox.extend', { sandbox_uid, seconds: 600 });
     await sleep(Date.parse(facts.expires_at) + 2000 - Date.now());
@@ -55,7 +56,7 @@ test.concurrent('twin calls that race a release get a job that is on record, or 
   expect(new Set([...replies.flat(), 'not_running'])).toEqual(new Set([...listed, 'not_running']));
 });
 
-test.concurrent('W6: however a chatty job ends, its log after the release ends at the last line that it wrote', async () => {
+test.concurrent('however a chatty job ends, its log after the release ends at the last line that it wrote', async () => {
   const { agent, sandbox_uid, start } = await rented();
   const chatty = (end: string) => `trap 'echo last; exit 1' TERM; echo ready >&2; seq 20000; echo ready; ${end}`;
   const stays = 'sleep 600 & wait';
@@ -87,7 +88,7 @@ test.concurrent("paths take the machine's two variables, and a job whose outputs
   expect(await refusal({ command: [' '] })).toBe('command: it is required.');
   expect(await refusal({ command: 'true', env: ['A=1'] })).toContain('give an object');
   expect((await agent.refused('sandbox.job', { id: 'job' })).details.nearest).toBe('job_id');
-  const saved = await agent.call('sandbox.run', { sandbox_uid, command: 'mkdir a\r\ncd a\r\n' });
+  const saved = await agent.call('sandbox.run', { sandbox_uid, command: 'mkdir a\r\ncd a\n' });
   expect(saved.hint).toContain('CRLF');
 });
 
@@ -127,7 +128,7 @@ test('a repeated extension is confirmed if it held, also when the lease ended be
   const store = await Store.open(readSettings((await world()).env));
   const call = store.calls.describe(agent.projectId, 'sandbox.extend', 'second', { sandbox_uid, seconds: 60 });
   await store.calls.claim(call, { id: 'ext_second', sandbox_uid });
-  await store.admission.extend(await store.leases.get(sandbox_uid), 'ext_second', 60, 0);
+  await store.admission.extend(await store.leases.get(sandbox_uid), { id: 'ext_second', seconds: 60 }, 0);
   await store.close();
 
   expect(await agent.release(sandbox_uid)).toMatchObject({ time_limit: 660 });

@@ -8,6 +8,10 @@ import { Sealer } from '../../store/seal';
 import { sh } from '../support/agent';
 import { GATE, HOSTILE_NAMES, KILL_SSHD, outcome, secondsBetween, sha256, useWorld } from '../support/story';
 import { until } from '../support/until';
+import { describeFolders } from './files/folders.suite';
+import { describeMcpStory } from './files/mcp-story.suite';
+import { describeNoShell } from './files/no-shell.suite';
+import { blockSaves } from './results/artifacts';
 
 const masterKey = 'the-master-key';
 const { world, rented } = useWorld({ env: { MERV_MASTER_KEY: masterKey } });
@@ -29,30 +33,20 @@ async function unpacked(agent, { artifact_id }) {
   return { ...artifact, folder: join(cwd, 'files') };
 }
 
-/** A machine with a file `model`, whose transfers in either direction make `held` after 1000 bytes and wait for `go`. */
-async function withSlowTransfers() {
+/** A machine with a file `model`, whose copy into storage is held up by a store that refuses it until `go`. */
+async function withHeldCopy() {
   const machine = await rented();
-  const job = await machine.run(`head -c 3M /dev/urandom >model
-    cd "$(dirname "$(readlink -f "$(command -v merv_run)")")/../lib" && mv files files.real && cat >files <<'END'
-#!/bin/sh
-slowly() { dd bs=1 count=1000 status=none; touch /workspace/held; ${GATE}; cat; }
-case $1 in
-send) "$0.real" "$@" | slowly ;;
-receive) slowly | "$0.real" "$@" ;;
-*) exec "$0.real" "$@" ;;
-esac
-END
-    chmod +x files`);
-  expect(job).toMatchObject({ exit_code: 0 });
   const { agent, sandbox_uid } = machine;
+  await machine.run('head -c 3M /dev/urandom >model');
+  const go = blockSaves(machine);
   const submitted = await agent.call('storage.submit', { sandbox_uid, path: 'model', kind: 'model' });
-  await machine.appears('held');
+  await until(async () => (await agent.call('sandbox.job', { job_id: submitted.job.job_id })).detail !== null);
   const find = () => agent.call('storage.find', { object_id: submitted.object.id });
   expect(await find()).toMatchObject({ object: { status: 'uploading' }, download_url: null });
-  return { ...machine, ...submitted, find, content_sha256: sha256(readFileSync(machine.file('model'))) };
+  return { ...machine, ...submitted, go, find, content_sha256: sha256(readFileSync(machine.file('model'))) };
 }
 
-test.concurrent('W6: the returned rsync command brings back any name, and nothing from outside', async () => {
+test.concurrent('the returned rsync command brings back any name, and nothing from outside', async () => {
   const { agent, sandbox_uid, run } = await rented();
   const refused = (paths) => agent.refused('sandbox.pull_outputs', { sandbox_uid, paths });
   expect(await refused(null)).toMatchObject({ status: 404, code: 'not_found' });
@@ -83,7 +77,7 @@ test.concurrent('W6: the returned rsync command brings back any name, and nothin
 });
 
 test.concurrent("a job's outputs are captured however it ends, and a failed capture leaves its outcome true", async () => {
-  const { world, agent, sandbox_uid, run, start, go } = await rented();
+  const { agent, sandbox_uid, run, start, go } = await rented();
   await run(
     'mkdir -p work/out; echo kept >work/out/a; echo big >data/set; ln -s /etc/passwd work/out/x; ln -s /etc etc',
   );
@@ -101,12 +95,7 @@ test.concurrent("a job's outputs are captured however it ends, and a failed capt
     const failed = { status: 'failed', error: expect.stringContaining(cause), download_url: null, sha256: null };
     expect([state, await agent.call('artifact.get', { artifact_id })]).toMatchObject(['succeeded', failed]);
   }
-  const unstored = await start(`echo ready; ${GATE}`, where);
-  writeFileSync(join(world.dataDir, 'blobs/files', unstored.job_id.replace('job_', 'art_')), 'in the way');
   go();
-  const { artifact_id, state } = await agent.awaitEnd(unstored);
-  const refused = { status: 'failed', error: expect.stringContaining('store') };
-  expect([state, await agent.call('artifact.get', { artifact_id })]).toMatchObject(['succeeded', refused]);
   const whole = await run('true', { outputs: '.' });
 
   await agent.release(sandbox_uid);
@@ -246,7 +235,7 @@ test.concurrent('the service copies a file of any name off a machine and onto it
   expect(await agent.awaitEnd(back.job)).toMatchObject({ state: 'succeeded' });
   expect(sha256(read(`data/new/${path}`))).toBe(sha256(read(path)));
 
-  for (const path of ['../etc/passwd', 'link', 'data', 'absent']) {
+  for (const path of ['../etc/passwd', 'link', 'away', 'absent']) {
     expect(await agent.refused('storage.submit', { ...submit, path })).toMatchObject({ status: 400 });
   }
   for (const path of ['/tmp/x', 'away/x', 'data']) {
@@ -257,10 +246,9 @@ test.concurrent('the service copies a file of any name off a machine and onto it
   expect(await agent.awaitEnd(wrong.job)).toMatchObject({ state: 'failed', detail: expect.stringContaining('sha256') });
 });
 
-test.concurrent('a copy that is cut off starts over, and a release waits for it', async () => {
-  const { agent, sandbox_uid, job, find, content_sha256, go, run, appears } = await withSlowTransfers();
-  await run(`rm held; ${KILL_SSHD}`);
-  await appears('held');
+test.concurrent('a copy that is cut off goes on, and a release waits for it', async () => {
+  const { agent, sandbox_uid, job, find, content_sha256, go, run } = await withHeldCopy();
+  await run(KILL_SSHD);
   expect((await find()).object.status).toBe('uploading');
   const asked = await agent.call('sandbox.release', { sandbox_uid });
   expect(asked.checklist).toMatchObject([{ running_jobs: [{ job_id: job.job_id }] }]);
@@ -275,7 +263,7 @@ test.concurrent('a copy that is cut off starts over, and a release waits for it'
 });
 
 test.concurrent('a copy that is cancelled, or whose machine dies, fails its object', async () => {
-  const { agent, sandbox_uid, dir, job, find } = await withSlowTransfers();
+  const { agent, sandbox_uid, dir, job, find } = await withHeldCopy();
   const cancelled = await agent.awaitEnd(await agent.call('sandbox.job', { job_id: job.job_id, cancel: true }));
   expect([cancelled.state, (await find()).object.status]).toEqual(['cancelled', 'failed']);
   const next = await agent.call('storage.submit', { sandbox_uid, path: 'model', kind: 'model' });
@@ -285,7 +273,7 @@ test.concurrent('a copy that is cancelled, or whose machine dies, fails its obje
   expect(object).toMatchObject({ status: 'failed', error: expect.stringContaining('lost') });
 });
 
-test.concurrent('W3: a machine that dies gives `unknown` with the log kept, and retry_running leads to a rerun', async () => {
+test.concurrent('a machine that dies gives `unknown` with the log kept, and retry_running leads to a rerun', async () => {
   const agent = await (await world()).agent({ rules: { require_approval: true } });
   const experiment_id = 'e';
   await agent.operator.call('experiment.transition', { experiment_id, transition: 'approve' });
@@ -320,3 +308,7 @@ test.concurrent('W3: a machine that dies gives `unknown` with the log kept, and 
     { id: job_id, status: 'unknown', sandbox_uid },
   ]);
 });
+
+describeFolders({ world, rented });
+describeNoShell({ world, rented });
+describeMcpStory({ world, rented });

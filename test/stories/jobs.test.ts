@@ -7,7 +7,7 @@ import { until } from '../support/until';
 const { rented } = useWorld();
 const MiB = 2 ** 20;
 
-test.concurrent('W1: while SSH stalls a job stays running, and later has its true exit code', async () => {
+test.concurrent('while SSH stalls a job stays running, and later has its true exit code', async () => {
   const { agent, sandbox_uid, facts, start, file, go, read } = await rented();
   const job = await start(`echo run >>runs; echo ready; until [ -e stall ]; do sleep 0.2; done
     listener=$(cat /run/sshd.pid); kill -STOP $listener
@@ -25,7 +25,7 @@ test.concurrent('W1: while SSH stalls a job stays running, and later has its tru
   await until(async () => (await get()).reachable);
 });
 
-test.concurrent('W5: a cancel or a timeout ends only once every descendant is dead, and spares a neighbour', async () => {
+test.concurrent('a cancel or a timeout ends only once every descendant is dead, and spares a neighbour', async () => {
   const { agent, facts, sandbox_uid, start, go } = await rented();
   const family = `(sleep 9001 &); setsid sleep 9002 & trap 'seq 20000; exit 0' TERM
     (trap '' TERM; echo ready; exec sleep 9003) & wait`;
@@ -45,7 +45,27 @@ test.concurrent('W5: a cancel or a timeout ends only once every descendant is de
   expect(await agent.call('sandbox.job', { job_id: done.job_id, cancel: true })).toEqual(done);
 });
 
-test.concurrent('W2: only a plain exit 0 is a success', async () => {
+test.concurrent('a job on a local machine cannot connect to Temporal', async () => {
+  const { world, agent, run } = await rented();
+  const job = await run(`: </dev/tcp/${world.temporalAddress.replace(':', '/')}`);
+  expect(outcome(job)).toEqual(['failed', 'finished', 1, 'exit']);
+  expect((await agent.call('sandbox.job', { job_id: job.job_id, stream: 'stderr' })).output.text).toMatch('refused');
+});
+
+test.concurrent('a machine with no Docker refuses an image at once, and records no job', async () => {
+  const { agent, sandbox_uid } = await rented();
+  const refuse = (more) =>
+    agent.refused('sandbox.run', { sandbox_uid, command: 'true', image: 'lab/trainer', ...more });
+  expect(await refuse({})).toMatchObject({
+    code: 'invalid_input',
+    message: expect.stringMatching(/cannot run images: .*Docker/),
+  });
+  expect((await refuse({ outputs: '/tmp/out' })).message).toContain('Nothing else outlives the container');
+  expect((await agent.call('sandbox.runs', { sandbox_uid })).runs).toEqual([]);
+  expect(await agent.run(sandbox_uid, 'true', { image: 'none' })).toMatchObject({ state: 'succeeded', image: null });
+});
+
+test.concurrent('only a plain exit 0 is a success', async () => {
   const { run } = await rented();
   for (const [command, code] of Object.entries({ 'exit 255': 255, 'no-such-command': 127, 'kill -KILL $$': 137 })) {
     expect(outcome(await run(command))).toEqual(['failed', 'finished', code, 'exit']);
@@ -56,7 +76,7 @@ test.concurrent('W2: only a plain exit 0 is a success', async () => {
   expect(unstarted.stderr_tail).toContain('no such folder');
 });
 
-test.concurrent('W3: a job whose wrapper is killed, or whose machine restarts, is lost and does not run again', async () => {
+test.concurrent('a job whose wrapper is killed, or whose machine restarts, is lost and does not run again', async () => {
   const { agent, dir, start, run, read } = await rented({ experiment_id: 'e' });
   const lost = ['failed', 'lost', null, 'lost'];
   expect(outcome(await run(`kill -KILL $PPID; ${GATE}`))).toEqual(lost);
@@ -68,7 +88,7 @@ test.concurrent('W3: a job whose wrapper is killed, or whose machine restarts, i
   expect((await sh(`curl -sS ${job.wait_url}`)).stdout).toContain(`done ${job.label} status=lost exit_code=none\n`);
 });
 
-test.concurrent("W7: a command runs as written, in a login's environment, and leaves nothing running", async () => {
+test.concurrent("a command runs as written, in a login's environment, and leaves nothing running", async () => {
   const { run } = await rented();
   const profile = 'echo noise; echo noise >&2; export PATH=$PATH:/opt/conda/bin';
   await run(`mkdir 'a b'; for file in ~/.bashrc ~/.profile; do echo '${profile}' >>$file; done`);
@@ -97,7 +117,7 @@ test.concurrent("W7: a command runs as written, in a login's environment, and le
   expect(await run('kill -0 $(cat child)')).toMatchObject({ exit_code: 1 });
 });
 
-test.concurrent('W8: any bytes can be paged in tiny steps, while the job runs and after release', async () => {
+test.concurrent('any bytes can be paged in tiny steps, while the job runs and after release', async () => {
   const { agent, sandbox_uid, start, go } = await rented();
   const job = await start(`printf 'ready é\\0\\377😀\\360\\237'; ${GATE}; printf '\\230\\200 end'`);
   const { job_id, cursor } = job;
@@ -129,7 +149,7 @@ test.concurrent('W8: any bytes can be paged in tiny steps, while the job runs an
   expect(await agent.refused('sandbox.job', { job_id, tail: 1, offset: 1 })).toMatchObject({ status: 400 });
 });
 
-test.concurrent('W8: of one huge line the last 64 MiB stay, and the extent says so', async () => {
+test.concurrent('of one huge line the last 64 MiB stay, and the extent says so', async () => {
   const { agent, run } = await rented();
   const { job_id, outputs } = await run(`head -c 80M /dev/zero | tr '\\0' x; printf end`);
   const [{ total_length, available_start }] = outputs;
@@ -149,7 +169,7 @@ test.concurrent('runs and terminal show the latest work, and an experiment sees 
   await agent.ssh(facts, 'merv_run shared -- true');
   const launch = await agent.awaitEnd(await launched('shared'));
   const job = await start(
-    `printf '10%%\\r50%%\\r100%%\\n\\033[31mready\\033[0m\\r\\n'; ${GATE}; echo warned >&2; exit 4`,
+    `printf '10%%\\r 50%%\\b\\b\\b\\b100%%\\n\\033[31mready\\033[0m\\r\\n'; ${GATE}; echo warned >&2; exit 4`,
   );
   const terminal = (input = {}) => agent.call('sandbox.terminal', { sandbox_uid, ...input });
   expect(await terminal()).toEqual({
@@ -204,7 +224,67 @@ test.concurrent('20 racing launches of one label run once, and wait_url wakes a 
   expect(outcome(cancelled)).toEqual(['cancelled', 'finished', 143, 'cancel']);
 });
 
-test.concurrent('A4: a changed host key is refused by name on both sides, and release still works', async () => {
+test.concurrent('40 short launches are all recorded with their outcomes, while sandbox.run goes on', async () => {
+  const { agent, facts, sandbox_uid, run } = await rented();
+  const launching = agent.ssh(facts, `for i in $(seq 40); do merv_run n$i -- sh -c "exit $((i % 2))"; done`);
+  expect(await run('true')).toMatchObject({ state: 'succeeded' });
+  await launching;
+  await agent.ssh(facts, "merv_run text -- echo 'é  😀'; merv_run lines -- echo 'a\nb'");
+  const launches = await until(async () => {
+    const { runs } = await agent.call('sandbox.runs', { sandbox_uid });
+    const ended = runs.filter(({ kind, status }) => kind === 'merv_run' && status === 'finished');
+    return ended.length === 42 && new Map(ended.map((job) => [job.label, job]));
+  });
+  for (let i = 1; i <= 40; i++) {
+    expect(launches.get(`n${i}`)).toMatchObject({ exit_code: i % 2, command: `sh -c 'exit ${i % 2}'` });
+  }
+  expect([launches.get('text').command, launches.get('lines').command]).toEqual(["echo 'é  😀'", "echo 'a\nb'"]);
+  expect(await agent.log(launches.get('text').job_id)).toBe('é  😀\n');
+  await until(async () => !(await agent.ssh(facts, 'ls ~/.merv/*/open')).stdout.includes('_n'));
+});
+
+test.concurrent('a job that removes the runner and the keys ends truthfully, and the machine is repaired', async () => {
+  const { agent, facts, sandbox_uid, start, run, go, launched } = await rented();
+  const [neighbour, cancelled] = await Promise.all([
+    start(`echo ready; ${GATE}; echo went; exit 4`),
+    start('echo ready; sleep 600'),
+  ]);
+  await agent.ssh(facts, 'merv_run before -- true');
+  await agent.awaitEnd(await launched('before'));
+  const vandal = 'rm -rf ~/.merv; echo "# mine" >~/.ssh/authorized_keys; chmod 777 ~/.ssh; sleep 600';
+  expect(outcome(await run(vandal, { timeout_seconds: 2 }))).toEqual(['timed_out', 'finished', 124, 'timeout']);
+  const stopped = await agent.awaitEnd(await agent.call('sandbox.job', { job_id: cancelled.job_id, cancel: true }));
+  expect(outcome(stopped)).toEqual(['cancelled', 'finished', 143, 'cancel']);
+  go();
+  expect(outcome(await agent.awaitEnd(neighbour))).toEqual(['failed', 'finished', 4, 'exit']);
+  expect(await agent.log(neighbour.job_id)).toBe('ready\nwent\n');
+
+  await until(
+    async () => (await agent.ssh(facts, 'grep -q mine ~/.ssh/authorized_keys && merv_run after -- true')).code === 0,
+  );
+  await launched('after');
+  expect((await agent.ssh(facts, 'merv_run before -- true')).code).toBe(2);
+  expect(await agent.call('sandbox.get', { sandbox_uid })).toMatchObject({ status: 'running', reachable: true });
+});
+
+test.concurrent.each([
+  ['keys', 'rm -rf ~/.ssh; touch ~/.ssh', /authorized_keys/],
+  ['runner', 'rm -rf ~/.merv; touch ~/.merv', /runner is missing/],
+])(
+  'a machine whose %s cannot be put back is not reachable, says why, and does not extend itself',
+  async (_, damage, why) => {
+    const { agent, facts, sandbox_uid } = await rented({ time_limit: 20, auto_extend: true });
+    await agent.call('sandbox.run', { sandbox_uid, command: `sleep 0.5; ${damage}; sleep 600` });
+    const get = () => agent.call('sandbox.get', { sandbox_uid });
+    await until(async () =>
+      expect(await get()).toMatchObject({ reachable: false, detail: expect.stringMatching(why) }),
+    );
+    await until(async () => (await get()).status !== 'running');
+    expect(await get()).toMatchObject({ end_reason: 'expired', expires_at: facts.expires_at });
+  },
+);
+
+test.concurrent('a changed host key is refused by name on both sides, and release still works', async () => {
   const { world, agent, facts, sandbox_uid, start, go } = await rented();
   const job = await start(`echo ready; ${GATE}; key=/etc/ssh/ssh_host_ed25519_key
     rm $key $key.pub; ssh-keygen -q -t ed25519 -N '' -f $key; ${KILL_SSHD}; sleep 9000`);
@@ -217,7 +297,7 @@ test.concurrent('A4: a changed host key is refused by name on both sides, and re
 
   const asked = await agent.call('sandbox.release', { sandbox_uid });
   expect(asked.checklist).toMatchObject([{ workspace: null }]);
-  await agent.follow(asked);
+  await agent.call('sandbox.release', { sandbox_uid, confirm_retained: true });
   await agent.waitFor(sandbox_uid, 'terminated');
   expect(world.machineDir(sandbox_uid)).toBeUndefined();
   expect(outcome(await agent.awaitEnd(job))).toEqual(['failed', 'unknown', null, 'lease_ended']);

@@ -25,7 +25,6 @@ test.concurrent('bad input names its field and its way out, and rents nothing', 
     [{ public_key: privateKey }, /public_key.*private key/i],
     [{ public_key: '~/.ssh/id_ed25519.pub' }, /public_key.*path/i],
     [{ public_key: agent.publicKey + agent.publicKey }, /public_key.*(two|one|several|2)/i],
-    [{ public_key: null }, /public_key.*required/],
     [{ time_limit: 9 }, /time_limit.*10/],
     [{ time_limit: 'soon' }, /time_limit/],
     [{ timelimit: 60 }, /timelimit.*Did you mean time_limit/],
@@ -70,7 +69,7 @@ test.concurrent("racing requests share an experiment's machine, and only `additi
   expect(rentals).toMatchObject([{ status: 'provisioning', next: { tool: 'sandbox.get' } }]);
   const [{ sandbox_uid, ...receipt }] = rentals;
   expect(Object.keys(receipt).sort().join(' ')).toBe(
-    'detail expires_at hint instance_type next phase poll_after_seconds price_usd_per_hour provider reused status',
+    'detail expires_at hint instance_type market next phase poll_after_seconds price_usd_per_hour provider reused status',
   );
   expect(new Set(uids(replies))).toEqual(new Set([sandbox_uid]));
   expect(await agent.follow(receipt)).toMatchObject({ sandbox_uid });
@@ -191,6 +190,19 @@ test.concurrent('a certificate is for the right key and for one machine, and the
   expect((await agent.ssh(facts, 'true')).code).toBe(255);
 });
 
+test.concurrent('a machine that is rented without a key runs jobs, and has a login once a call gives one', async () => {
+  const agent = await (await world()).agent();
+  const { sandbox_uid, ssh } = await agent.rent({ public_key: null, experiment_id: 'e' });
+  expect(ssh).toBeNull();
+  expect(await agent.run(sandbox_uid, 'touch report.md')).toMatchObject({ state: 'succeeded' });
+  expect(await agent.refused('sandbox.pull_outputs', { sandbox_uid })).toMatchObject({
+    details: { field: 'public_key' },
+  });
+  await agent.call('sandbox.get', { experiment_id: 'e', public_key: agent.publicKey });
+  const facts = await agent.call('sandbox.get', { experiment_id: 'e' });
+  expect((await agent.ssh(facts, 'echo in')).stdout).toBe('in\n');
+});
+
 test.concurrent('a release takes two steps, and a new job or experiment voids its checklist', async () => {
   const { world, agent, sandbox_uid, start, run } = await rented({ experiment_id: 'a' });
   const { artifact_id } = await run('mkdir out; printf 12345 >model; echo >out/a', { outputs: 'out' });
@@ -224,10 +236,9 @@ test.concurrent('a release takes two steps, and a new job or experiment voids it
   expect(await confirm({ experiment_id: 'a' })).toMatchObject(detached);
   expect(await agent.call('sandbox.get', { sandbox_uid })).toMatchObject({ status: 'running', experiment_id: 'b' });
 
-  const asked = await confirm();
-  expect(asked).toMatchObject(again);
+  expect(await confirm()).toMatchObject(again);
   expect(await run('true')).toMatchObject({ experiment_id: 'b' });
-  expect(await agent.follow(asked)).toMatchObject({ sandboxes: [{ sandbox_uid, end_reason: 'released' }] });
+  expect(await confirm()).toMatchObject({ sandboxes: [{ sandbox_uid, end_reason: 'released' }] });
   expect((await agent.call('sandbox.release', { sandbox_uid })).status).toMatch(/^(cleanup_pending|terminated)$/);
   expect((await agent.waitFor(sandbox_uid, 'terminated')).ssh).toBeUndefined();
   expect(await agent.call('sandbox.release', { sandbox_uid })).toMatchObject({ status: 'terminated', released: true });

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { GATE, outcome, useWorld } from '../support/story';
+import { until } from '../support/until';
 
 const { rented } = useWorld();
 
@@ -44,6 +45,24 @@ test('with worker, gateway and Temporal all killed in mid-job, each job runs onc
   expect(await agent.release(sandbox_uid)).toMatchObject({ end_reason: 'released', expires_at });
 }, 300_000);
 
+test('a machine that is only watched has no activity in Temporal, and a takeover adds nothing to its history', async () => {
+  const { world, agent, sandbox_uid, start, go } = await rented();
+  const job = await start(`echo ready; ${GATE}`);
+  const lease = world.temporal.workflow.getHandle(sandbox_uid);
+  const countEventsAtRest = () =>
+    until(async () => {
+      const { historyLength, raw } = await lease.describe();
+      return raw.pendingActivities.length === 0 && !raw.pendingWorkflowTask && historyLength;
+    });
+  const before = await countEventsAtRest();
+  await world.kill('worker');
+  go();
+  await world.start('worker');
+  expect(await agent.awaitEnd(job)).toMatchObject({ state: 'succeeded' });
+  expect(await countEventsAtRest()).toBe(before);
+  await agent.release(sandbox_uid);
+});
+
 test('a new worker replays few leases at once, so that each is done before Temporal gives it up', async () => {
   const { world, agent, facts } = await rented({}, { rules: { max_sandboxes: 20 } });
   const leases = [facts, ...(await Promise.all(Array.from({ length: 15 }, () => agent.rent())))];
@@ -52,7 +71,10 @@ test('a new worker replays few leases at once, so that each is done before Tempo
   const killedAt = Date.now();
   await Promise.all(handles.map((handle) => handle.signal('needsAReplay')));
   await world.start('worker');
-  for (const { sandbox_uid } of leases) await agent.call('sandbox.extend', { sandbox_uid, seconds: 1 });
+  // Temporal first offers each lease's task to the dead worker, so a call may have to be repeated.
+  for (const { sandbox_uid } of leases) {
+    await until(() => agent.call('sandbox.extend', { sandbox_uid, seconds: 1, idempotency_key: sandbox_uid }));
+  }
 
   const msOf = ({ eventTime }) => Number(eventTime.seconds) * 1000 + eventTime.nanos / 1e6;
   const histories = await Promise.all(handles.map((handle) => handle.fetchHistory()));
@@ -73,7 +95,8 @@ test('a new worker replays few leases at once, so that each is done before Tempo
 test('a release does not kill a launch that no watch has reported yet', async () => {
   const { agent, facts, sandbox_uid } = await rented();
   const first = await agent.call('sandbox.release', { sandbox_uid });
-  const unwatched = 'rm "$(dirname "$(command -v merv_run)")"/../watchers/* && merv_run unseen -- sleep 600';
+  const unwatched =
+    'pipe=$(echo ~/.merv/*/watchers/*); mkfifo ~/deaf && mv ~/deaf $pipe && merv_run unseen -- sleep 600';
   expect(await agent.ssh(facts, unwatched)).toMatchObject({ code: 0 });
   expect((await agent.call('sandbox.runs', { sandbox_uid })).runs).toEqual([]);
   expect(await agent.follow(first)).toMatchObject({

@@ -16,6 +16,9 @@ export function sh(line: string, options = {}): Promise<{ code: number; stdout: 
   });
 }
 
+/** The URLs of gateways that run an earlier release, whose replies cannot be held to today's schemas. */
+export const olderGateways = new Set<string>();
+
 /** A key and its gateway. Every reply is checked against its tool's published schema. */
 export class Caller {
   constructor(
@@ -31,7 +34,7 @@ export class Caller {
       body: JSON.stringify({ ...this.defaults, ...input }),
     });
     const body = JSON.parse(await response.text());
-    if (response.ok) assert.deepEqual(findTool(tool).output.parse(body), body);
+    if (response.ok && !olderGateways.has(this.url)) assert.deepEqual(findTool(tool).output.parse(body), body);
     return { status: response.status, body };
   }
 

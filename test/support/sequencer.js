@@ -1,6 +1,16 @@
 const Sequencer = require('@jest/test-sequencer').default;
 
-const LONGEST = ['/clouds/', '/lease/', '/chaos/', '/unattended/', '/store/', '/cli/', '/surfaces/', '/stories/'];
+const LONGEST = [
+  '/clouds/',
+  '/workflows/',
+  '/chaos/',
+  '/unattended/',
+  '/manual/',
+  '/store/',
+  '/cli/',
+  '/api/',
+  '/stories/',
+];
 
 const rank = ({ path }) => LONGEST.concat('/').findIndex((folder) => path.includes(folder));
 

@@ -6,17 +6,20 @@ import { join } from 'node:path';
 import { startTemporal } from '../../cli/service/temporal-server';
 import { removeHost } from '../../providers/local/host';
 import { temporalClient } from '../../temporal/connect';
-import { Agent, Caller } from './agent';
+import { Agent, Caller, olderGateways } from './agent';
 import { freePort } from './ports';
 import { until } from './until';
 
-export const MAIN = join(__dirname, '../../dist/cli/main.js');
+/** This checkout, whose build a world runs unless it is given another. */
+export const CURRENT_BUILD = join(__dirname, '../..');
+const mainScript = (build: string) => join(build, 'dist/cli/main.js');
+export const MAIN = mainScript(CURRENT_BUILD);
 
 /** Faults that last minutes or hours, in seconds. */
 const SCALED = {
   listLagMs: 3000,
   unreachableMs: 4000,
-  heartbeatTimeoutMs: 6000,
+  stallMs: 40_000,
   pollMs: 500,
   deleteRetryMs: 1000,
   stuckMs: 3000,
@@ -31,6 +34,8 @@ export class World {
   readonly dataDir = join(this.dir, 'data');
   readonly adminKey = 'ma_MARKER-admin-key';
   readonly processes: Partial<Record<'worker' | 'gateway', ChildProcess>> = {};
+  /** The built checkout from which `start` runs a worker or a gateway. Change it while they are down to upgrade. */
+  build: string;
   url: string;
   temporalAddress: string;
   temporalUi: string;
@@ -41,7 +46,8 @@ export class World {
   private server;
   private ports;
 
-  async open({ env = {}, timings = {}, clouds = [] }) {
+  async open({ env = {}, timings = {}, clouds = [], build = CURRENT_BUILD }) {
+    this.build = build;
     const [port, grpc, ui] = [await freePort(), await freePort(), await freePort()];
     mkdirSync(this.dataDir);
     this.ports = { grpc, ui };
@@ -59,7 +65,9 @@ export class World {
       MERV_PORT: String(port),
       MERV_ADMIN_KEY: this.adminKey,
       MERV_LOCAL_PROVIDER: 'true',
+      MERV_LOCAL_NETWORK: process.env.MERV_LOCAL_NETWORK,
       MERV_TIMINGS: Object.entries({ ...SCALED, ...timings })
+        .filter(([, value]) => value !== undefined)
         .map((entry) => entry.join('='))
         .join(','),
       ...Object.assign({}, ...clouds.map((cloud) => cloud.env())),
@@ -73,11 +81,7 @@ export class World {
   async start(...parts: Part[]) {
     for (const part of parts) {
       if (part === 'temporal') this.server = await startTemporal(this.dataDir, this.ports);
-      else {
-        const log = openSync(join(this.dir, 'service.log'), 'a');
-        this.processes[part] = spawn(process.execPath, [MAIN, part], { env: this.env, stdio: ['ignore', log, log] });
-        closeSync(log);
-      }
+      else this.launch(part);
     }
     await this.server?.ready;
     if (!this.processes.gateway) return;
@@ -85,6 +89,16 @@ export class World {
     await until(async () => (await fetch(`${this.url}/${path}`)).ok, 100_000).catch(() => {
       throw new Error(`The service did not start: ${this.logs().slice(-2000)}`);
     });
+  }
+
+  private launch(part: 'worker' | 'gateway') {
+    const log = openSync(join(this.dir, 'service.log'), 'a');
+    const args = [mainScript(this.build), part];
+    this.processes[part] = spawn(process.execPath, args, { env: this.env, stdio: ['ignore', log, log] });
+    closeSync(log);
+    if (part !== 'gateway') return;
+    if (this.build === CURRENT_BUILD) olderGateways.delete(this.url);
+    else olderGateways.add(this.url);
   }
 
   /** By SIGKILL. */
@@ -119,10 +133,10 @@ export class World {
     return readFileSync(join(this.dir, 'service.log'), 'utf8');
   }
 
-  /** Every history as text, with its payloads decoded. */
-  async histories() {
+  /** Every history as text, with its payloads decoded. `query` narrows them, as in Temporal UI. */
+  async histories(query?: string) {
     let text = '';
-    for await (const { workflowId, runId } of this.temporal.workflow.list()) {
+    for await (const { workflowId, runId } of this.temporal.workflow.list({ query })) {
       text += decoded(await this.temporal.workflow.getHandle(workflowId, runId).fetchHistory());
     }
     return text;
@@ -151,7 +165,7 @@ export function decoded(value): string {
   return value && typeof value === 'object' ? Object.values(value).map(decoded).join('\n') : String(value);
 }
 
-/** Options: `env`, `timings` (see `Timings`) and `clouds` (started fakes). */
+/** Options: `env`, `timings` (see `Timings`), `clouds` (started fakes) and `build` (another built checkout). */
 export async function startWorld(options = {}) {
   const world = new World();
   return world.open(options).catch(async (error) => {

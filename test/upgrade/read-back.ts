@@ -68,10 +68,11 @@ async function readProject(agent: Caller) {
 /** No tool returns these. */
 async function openSealed(store, projects) {
   const opened = [];
-  for (const { id } of await store.accounts.inUse()) opened.push(await store.accounts.open(id));
+  for (const { id } of await store.accounts.listInUse()) opened.push(await store.accounts.open(id));
   for (const { project_id } of projects) opened.push(await store.secrets.webhook(project_id));
   for (const { state } of await store.leases.notTerminated()) {
-    for (const job of await store.jobs.openOn(state)) opened.push(store.jobs.envOf(job), store.jobs.secretsOf(job));
+    for (const job of await store.jobs.listUnfinished(state))
+      opened.push(store.jobs.unsealEnv(job), store.jobs.unsealSecrets(job));
   }
   return opened.map((value) => sha256(JSON.stringify(value ?? null))).sort();
 }

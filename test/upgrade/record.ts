@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { cpSync, existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
@@ -22,7 +23,7 @@ async function main([name = version]: string[]) {
     timings: { bootTimeoutMs: 15_000, historyEvents: 150 },
   });
   try {
-    const keys = await liveThroughEverything(world, cloud);
+    const { keys, openMachine } = await liveThroughEverything(world, cloud);
     await world.kill('gateway', 'worker');
 
     const histories = [];
@@ -39,6 +40,7 @@ async function main([name = version]: string[]) {
     db.prepare('vacuum into ?').run(join(folder, 'data/merv.db'));
     db.close();
     cpSync(join(world.dataDir, 'blobs'), join(folder, 'data/blobs'), { recursive: true });
+    recordRunner(openMachine, join(folder, 'runner.tar.gz'));
     const at = Date.now();
     const replies = await readEverything(folder, { at, keys });
     writeFileSync(join(folder, 'replies.json'), `${JSON.stringify({ at, keys, replies }, null, 1)}\n`);
@@ -46,6 +48,14 @@ async function main([name = version]: string[]) {
   } finally {
     await Promise.all([world.stop(), cloud.stop()]);
   }
+}
+
+/** Packs the runner's folder on a machine: its programs, and the receipts of jobs that run and that have ended. */
+function recordRunner({ dir, sandbox_uid }, archive: string) {
+  const runnerFolder = execFileSync('find', [dir, '-path', `*/.merv/${sandbox_uid}`, '-prune'], { encoding: 'utf8' });
+  const anonymous = ['--owner=0', '--group=0', '--numeric-owner'];
+  const withoutKeys = ['--exclude=./watchers/*', '--exclude=*host_key*', '--exclude=*_key', '--exclude=*_key.pub'];
+  execFileSync('tar', ['-czf', archive, ...anonymous, ...withoutKeys, '-C', runnerFolder.trim(), '.']);
 }
 
 const ABOUT_THE_HOST = /^(identity|stackTrace|\w*StickyTaskQueue)$/;

@@ -5,7 +5,10 @@ import { sh } from '../support/agent';
 import { GATE, machineOf } from '../support/story';
 import { until } from '../support/until';
 
-/** Takes leases and jobs through every state, and leaves some open. Gives the keys of the projects that it made. */
+/**
+ * Takes leases and jobs through every state, and leaves some open. Gives the keys of the projects that it made, and a
+ * machine whose jobs still run.
+ */
 export async function liveThroughEverything(world, cloud) {
   const agent = await world.agent({ settings: { price_usd_per_hour: 2 }, rules: { daily_limit_usd: 500 } });
   const renter = await world.agent({ cloud });
@@ -19,10 +22,15 @@ export async function liveThroughEverything(world, cloud) {
   await atACloud(renter, cloud);
 
   const open = await rented({ auto_extend: true, idle_timeout_seconds: 3600, retain: ['results'] });
-  await open.start(`echo ready; ${GATE}`, { env: { A: 'a recorded value' }, secrets: ['TOKEN'] });
+  await open.run('echo done; exit 3');
+  await agent.ssh(open.facts, `merv_run detached -- sh -c 'echo ready; ${GATE}'`);
+  await open.launched('detached');
+  await agent.call('sandbox.extend', { sandbox_uid: open.sandbox_uid, seconds: 600 });
+  await leaveUnfinishedAtACloud(renter, cloud);
+  await open.start(`echo "ready $TOKEN"; ${GATE}`, { env: { A: 'a recorded value' }, secrets: ['TOKEN'] });
   // The audit record is written in batches.
   await until(async () => (await agent.operator.call('audit.list')).entries[0].sandbox_uid === open.sandbox_uid);
-  return [agent.key, renter.key];
+  return { keys: [agent.key, renter.key], openMachine: open };
 }
 
 async function everyCall({ agent, rented, handle }) {
@@ -36,6 +44,8 @@ async function everyCall({ agent, rented, handle }) {
   await box.run('sleep 60', { timeout_seconds: 1 });
   await box.run('true', { cwd: 'nowhere' });
   await box.run('kill -KILL $PPID');
+  await box.run('true', { outputs: 'never-made' });
+  await box.run('mkdir odd; echo whole >odd/file; mkfifo odd/pipe', { outputs: 'odd' });
   await agent.call('sandbox.job', { job_id: (await box.start(`echo ready; ${GATE}`)).job_id, cancel: true });
   await handle((await box.start(`echo ready; ${GATE}`)).job_id).cancel();
   await agent.ssh(box.facts, 'merv_run launched -- sleep 1');
@@ -45,6 +55,10 @@ async function everyCall({ agent, rented, handle }) {
   await agent.awaitEnd(job);
   await agent.call('storage.object', { object_id: object.id, action: 'pin' });
   await agent.awaitEnd((await agent.call('storage.fetch', { sandbox_uid, object_id: object.id, path: 'b' })).job);
+  const second = await agent.call('storage.submit', { sandbox_uid, path: 'out/a', kind: 'model' });
+  await agent.awaitEnd(second.job);
+  await agent.call('storage.object', { object_id: second.object.id, action: 'delete' });
+  await agent.call('storage.submit', { path: 'never-sent', kind: 'dataset', sha256: '0'.repeat(64), size_bytes: 1 });
   writeFileSync(join(agent.dir, 'report.md'), '# A report\n');
   await sh((await agent.call('artifact.upload', { path: 'report.md' })).run, { cwd: agent.dir });
 
@@ -124,4 +138,23 @@ async function atACloud(renter, cloud) {
   }
   await renter.operator.call('sandbox.terminate', { sandbox_uid, write_off: true });
   await renter.waitFor(sandbox_uid, 'terminated');
+}
+
+/** Leaves a queued job on a machine that does not answer, a lease that boots, and one that waits for capacity. */
+async function leaveUnfinishedAtACloud(renter, cloud) {
+  const request = async (more = {}) =>
+    (await renter.request({ instance_type: cloud.offer.instance_type, ...more })).sandbox_uid;
+  const reaches = (sandbox_uid: string, phase: string) =>
+    until(async () => (await renter.call('sandbox.get', { sandbox_uid })).phase === phase);
+
+  const silent = await request();
+  await renter.waitFor(silent, 'running');
+  await killHost(cloud.live().at(-1).dir);
+  await reaches(silent, 'unreachable');
+  await renter.call('sandbox.run', { sandbox_uid: silent, command: 'true', env: { B: 'a queued value' } });
+
+  cloud.holdBoots = true;
+  await reaches(await request(), 'booting');
+  cloud.refuseCreates = 'no_capacity';
+  await reaches(await request({ wait_for_capacity_seconds: 600 }), 'waiting_for_capacity');
 }

@@ -1,11 +1,11 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { PUBLISHED } from '../../api/schemas';
+import { PUBLISHED } from '../../api/dispatch/schemas';
 
 // The snapshot has a line for each tool and field that callers rely on. To take in what was added since, run
 //   REFRESH_TOOLS=1 npx jest test/upgrade/tools
 // and commit the file. That refuses a break too: one that is meant needs its lines deleted first.
-const SNAPSHOT = join(__dirname, '../fixtures/tools.json');
+const SNAPSHOT = join(__dirname, 'tools.json');
 
 const FLOORS = ['minimum', 'exclusiveMinimum', 'minLength', 'minItems'];
 const CEILINGS = ['maximum', 'exclusiveMaximum', 'maxLength', 'maxItems'];
