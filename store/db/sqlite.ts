@@ -7,10 +7,12 @@ import {
   type DatabaseConnection,
   type Driver,
   Kysely,
+  type SqliteDatabase,
   SqliteDialect,
   SqliteDriver,
   type TransactionSettings,
 } from 'kysely';
+import { LRUCache } from 'lru-cache';
 import { StoreUnavailable } from '../errors';
 import type { Changes, Feed } from './changes';
 import type { Engine } from './migrations';
@@ -18,6 +20,9 @@ import type { Db } from './tables';
 
 const LOCK_TIMEOUT_MS = 10_000;
 const LONGEST_PAUSE_MS = 16;
+const STATEMENTS_KEPT = 500;
+/** A longer statement lists many rows or ids. It seldom comes again, and would keep much memory. */
+const LONGEST_KEPT_STATEMENT = 2000;
 
 /** A migration needs no lock of its own here: every transaction holds the one write lock from its start. */
 export const SQLITE: Engine = { lock: async () => {}, adapt: (statement) => statement };
@@ -39,9 +44,24 @@ async function retryWhileLocked<T>(attempt: () => T | Promise<T>): Promise<T> {
   }
 }
 
+/** Kysely compiles every query anew, which takes SQLite longer than running most of ours does. */
+function withKeptStatements(database: Database.Database): SqliteDatabase {
+  const statements = new LRUCache<string, Database.Statement>({
+    max: STATEMENTS_KEPT,
+    memoMethod: (text) => database.prepare(text),
+  });
+  return {
+    prepare: (text) => (text.length > LONGEST_KEPT_STATEMENT ? database.prepare(text) : statements.memo(text)),
+    close: () => database.close(),
+    get inTransaction() {
+      return database.inTransaction;
+    },
+  };
+}
+
 class NonBlockingDriver extends SqliteDriver {
   constructor(private readonly database: Database.Database) {
-    super({ database });
+    super({ database: withKeptStatements(database) });
   }
 
   override async acquireConnection(): Promise<DatabaseConnection> {
