@@ -4,13 +4,23 @@ import type { Figures } from '../../contract/usage';
 import { parseJobSample, parseMachineSample } from '../../machine/runner/sample';
 import { type Meter, parseMeter } from '../../operations/jobs/usage';
 import type { Lease } from '../../store/records/leases';
+import type { NewSample } from '../../store/records/samples';
 import type { Dependencies } from '../dependencies';
 import { announceStall } from '../webhooks';
+import { batched } from './batched';
 import { advanceMeter, type Reading } from './meter';
 
 const THIN_EVERY_MS = 600_000;
 /** Further jobs of one sample are left out, so that a machine cannot fill our memory. */
 const MOST_WAITING_JOBS = 2000;
+const REST_BETWEEN_WRITES_MS = 250;
+
+type StoreSample = (sample: NewSample) => Promise<void>;
+
+/** All of a worker's machines share their writes, because each write waits for the disk, and on SQLite so does the process. */
+export function createSampleWriter({ store }: Dependencies): StoreSample {
+  return batched((samples) => store.samples.add(samples), REST_BETWEEN_WRITES_MS);
+}
 
 /**
  * Stores the samples that come over one connection. It never makes the watch wait and never fails it: while the store
@@ -27,6 +37,7 @@ export class UsageRecorder {
   constructor(
     private readonly deps: Dependencies,
     private readonly lease: Lease,
+    private readonly storeSample: StoreSample,
   ) {
     const { state } = lease;
     this.gpuCount = Math.max(readyMachine(state)?.gpus_seen ?? 0, state.offer.gpu_count ?? 0);
@@ -63,13 +74,12 @@ export class UsageRecorder {
 
   private async storeMachineSample(): Promise<void> {
     if (!this.latest || this.latest.at <= this.storedAt) return;
-    const { samples } = this.deps.store;
     const { figures, at } = this.latest;
     this.storedAt = at;
-    await samples.add(this.lease.id, at, figures);
+    await this.storeSample({ sandbox_uid: this.lease.id, at, figures });
     if (at - this.thinnedAt < THIN_EVERY_MS) return;
     this.thinnedAt = at;
-    await samples.thin(this.lease.id, at);
+    await this.deps.store.samples.thin(this.lease.id, at);
   }
 
   private async storeJobSamples(): Promise<void> {

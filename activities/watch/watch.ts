@@ -18,7 +18,7 @@ import { connectToMachine, type Dependencies } from '../dependencies';
 import { saveWhileWorkRuns } from '../save/periodic';
 import { ReceiptQueue } from './receipt-queue';
 import type { Watch } from './share';
-import { UsageRecorder } from './usage';
+import { createSampleWriter, UsageRecorder } from './usage';
 
 /** Why a watch ended: the cloud says that the machine is gone, or its lease no longer needs watching. */
 type WatchEnd = { gone: true; detail: string; preempted?: boolean } | { gone: false };
@@ -40,9 +40,10 @@ type CloudVerdict =
   | { machine: 'stopped' }
   | { machine: 'may_be_up'; outageIsOurs: boolean };
 
-/** A watch holds one SSH channel for as long as its lease runs, and makes the saves that are due meanwhile. */
+/** A watch holds one SSH channel for as long as its lease runs. Meanwhile it makes the due saves and looks for idleness. */
 export function createWatch(deps: Dependencies): Watch {
   const { store, workflows, settings, keys } = deps;
+  const storeSample = createSampleWriter(deps);
 
   /** A job whose receipt was removed is never reported again, so each has its workflow ask the machine. */
   async function wakeRunningJobs(lease: Lease): Promise<void> {
@@ -70,7 +71,7 @@ export function createWatch(deps: Dependencies): Watch {
     const connection = new AbortController();
     const disconnect = (): void => connection.abort();
     const queue = new ReceiptQueue(deps, lease.id, runner, connection.signal);
-    const usage = new UsageRecorder(deps, lease);
+    const usage = new UsageRecorder(deps, lease, storeSample);
     const sampling = { everyMs: settings.timings.sampleMs, take: (line: string) => usage.take(line) };
 
     cancelled.addEventListener('abort', disconnect);

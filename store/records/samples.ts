@@ -11,6 +11,12 @@ const TIERS = [
 ];
 const ROWS_PER_INSERT = 500;
 
+export interface NewSample {
+  sandbox_uid: string;
+  at: number;
+  figures: Figures;
+}
+
 type Row = Tables['samples'];
 type Figure = number | null;
 /** Figures are stored by position, which takes a third of the room. */
@@ -33,8 +39,14 @@ const startOfStep = (at: number, stepMs: number): number => (stepMs === 0 ? at :
 export class Samples {
   constructor(private readonly db: Db) {}
 
-  async add(sandbox_uid: string, at: number, figures: Figures): Promise<void> {
-    await this.insert(this.db, [{ sandbox_uid, at, step_ms: 0, figures: pack(figures) }]);
+  async add(samples: NewSample[]): Promise<void> {
+    const rows = samples.map(({ sandbox_uid, at, figures }) => ({
+      sandbox_uid,
+      at,
+      step_ms: 0,
+      figures: pack(figures),
+    }));
+    await this.insert(this.db, rows);
   }
 
   /** The latest sample of each of the machines that has a fresh one. */

@@ -11,14 +11,14 @@ const figures = (memory_used: number) => ({
   disk_free_gb: 20_000.25 - memory_used / 1000,
   gpus: Array.from({ length: 8 }, (_, index) => ({ percent: index ? 100 : null, memory_used: 81_000 })),
 });
+const sample = (sandbox_uid: string, at: number, memory: number) => ({ sandbox_uid, at, figures: figures(memory) });
 
 export function samplesSuite(world: World) {
   test('a week of eight GPUs is thinned to under 1 MB, and its peak survives that and any fewer points', async () => {
     const { samples, db } = world.store;
     const uid = 'sbx_0123456789abcdef';
     const [end, peakAt] = [START + 7 * DAY_MS, START + DAY_MS + 7 * EVERY_MS];
-    await samples.add(uid, START, figures(100_000));
-    await samples.add(uid, peakAt, figures(900_000));
+    await samples.add([sample(uid, START, 100_000), sample(uid, peakAt, 900_000)]);
     const later = sql`${sql.lit(START)} + n * cast(${sql.lit(EVERY_MS)} as float8)`;
     await sql`insert into samples
       with recursive steps (n) as (select 1 union all select n + 1 from steps where n < ${sql.lit((7 * DAY_MS) / EVERY_MS)})
@@ -44,9 +44,8 @@ export function samplesSuite(world: World) {
 
   test("only a fresh sample is a machine's latest", async () => {
     const { samples } = world.store;
-    await samples.add('old', Date.now() - 31_000, figures(1));
-    await samples.add('new', Date.now() + 60_000, figures(3));
-    await samples.add('new', Date.now(), figures(2));
+    await samples.add([sample('old', Date.now() - 31_000, 1), sample('new', Date.now() + 60_000, 3)]);
+    await samples.add([sample('new', Date.now(), 2)]);
     expect([...(await samples.latest(['old', 'new']))]).toMatchObject([['new', figures(3)]]);
   });
 }
