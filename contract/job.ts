@@ -19,7 +19,8 @@ export type Stream = z.infer<typeof Stream>;
 /** An open job is one that has no outcome yet. */
 export const OPEN_STATES: readonly JobState[] = ['queued', 'running'];
 export const isOpen = ({ state }: { state: JobState }): boolean => OPEN_STATES.includes(state);
-export const isCopy = ({ kind }: { kind: JobKind }): boolean => kind === 'copy_out' || kind === 'copy_in';
+export const COPY_KINDS: readonly JobKind[] = ['copy_out', 'copy_in'];
+export const isCopy = ({ kind }: { kind: JobKind }): boolean => COPY_KINDS.includes(kind);
 
 /** One row of the outcome table in `docs/jobs.md`. */
 export interface Outcome {

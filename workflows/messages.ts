@@ -81,6 +81,8 @@ export const releaseSignal = defineSignal('release');
 export const followSignal = defineSignal<[JobInput]>('follow');
 /** Tells the lease that its machine has stopped or started answering. */
 export const reachableSignal = defineSignal<[Reachability]>('reachable');
+/** Tells the lease that its machine has done nothing for its idle timeout, as far as the watch has seen. */
+export const seemsIdleSignal = defineSignal<[null]>('seems_idle');
 /** Tells the lease that its cloud no longer has its machine. */
 export const machineLostSignal = defineSignal<[{ detail: string; preempted?: boolean }]>('machine_lost');
 /** Tells the lease that its cloud has given notice of taking the machine back. */

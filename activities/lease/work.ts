@@ -10,7 +10,7 @@ import { connectToMachine, type Dependencies } from '../dependencies';
 export interface Work {
   /** Whether a job or a copy has not ended. */
   busy: boolean;
-  /** Since any work was last seen on the machine. Null if the machine cannot be read. */
+  /** Since any work was last seen. Null if the machine cannot be read. */
   idleSeconds: number | null;
   /** Neither the machine nor its cloud answers. */
   outageIsOurs: boolean;
@@ -32,8 +32,32 @@ function isTransferring(job: JobRow, { rules }: Project): boolean {
   return Date.now() - since < rules.max_save_seconds * 1000;
 }
 
-export function workActivities(deps: Dependencies) {
+type WorkReading = Pick<Work, 'busy' | 'idleSeconds'> & { openJobs: JobRow[] };
+
+/** Asks the machine too, which knows of a `merv_run` launch before the store does. */
+export async function readWork(deps: Dependencies, lease: Lease): Promise<WorkReading> {
   const { store, workflows } = deps;
+  const project = await store.projects.get(lease.project_id);
+  // The store is read before and after the machine, so that a job which is launched meanwhile is in one of the looks.
+  const hadQueuedJob = (await workflows.openJobs(lease)).some(awaitsLaunch);
+  const seen = await new Runner(connectToMachine(deps, lease)).idleness().catch(() => undefined);
+  const openJobs = await workflows.openJobs(lease);
+
+  // Of commands the machine knows best, since the store may not have heard of an end yet.
+  const runsCommand = seen ? seen.jobs > 0 : openJobs.some((job) => !isCopy(job) && job.ending === null);
+  const hasOtherWork = openJobs.some((job) => awaitsLaunch(job) || isTransferring(job, project));
+  const busy = hadQueuedJob || runsCommand || hasOtherWork;
+  if (!seen) return { busy, idleSeconds: null, openJobs };
+  if (busy) return { busy, idleSeconds: 0, openJobs };
+
+  // A copy leaves no mark on the machine.
+  const lastCopyEndedAt = await store.jobs.findLastCopyEnd(lease.id);
+  const secondsSinceCopy = (Date.now() - (lastCopyEndedAt ?? 0)) / 1000;
+  return { busy, idleSeconds: Math.min(seen.seconds, secondsSinceCopy), openJobs };
+}
+
+export function workActivities(deps: Dependencies) {
+  const { store } = deps;
 
   async function listPayers(project: Project, lease: Lease, jobs: JobRow[]): Promise<Work['payers']> {
     // A launch that the store has not heard of yet belongs to the machine's own experiment.
@@ -47,23 +71,14 @@ export function workActivities(deps: Dependencies) {
   }
 
   return {
-    /** Asks the machine too, which knows of a `merv_run` launch before the store does. */
     async lookAtWork(uid: string): Promise<Work> {
       const lease = await store.leases.get(uid);
-      const project = await store.projects.get(lease.project_id);
-      // The store is read before and after the machine, so that a job which is launched meanwhile is in one of the looks.
-      const hadQueuedJob = (await workflows.openJobs(lease)).some(awaitsLaunch);
-      const seen = await new Runner(connectToMachine(deps, lease)).idleness().catch(() => undefined);
-      const open = await workflows.openJobs(lease);
-
-      // Of commands the machine knows best, since the store may not have heard of an end yet.
-      const runsCommand = seen ? seen.jobs > 0 : open.some((job) => !isCopy(job) && job.ending === null);
-      const hasOtherWork = open.some((job) => awaitsLaunch(job) || isTransferring(job, project));
+      const { busy, idleSeconds, openJobs } = await readWork(deps, lease);
       return {
-        busy: hadQueuedJob || runsCommand || hasOtherWork,
-        idleSeconds: seen?.seconds ?? null,
-        outageIsOurs: !seen && (await askCloudAboutSilence(deps, lease)).outageIsOurs,
-        payers: await listPayers(project, lease, open),
+        busy,
+        idleSeconds,
+        outageIsOurs: idleSeconds === null && (await askCloudAboutSilence(deps, lease)).outageIsOurs,
+        payers: await listPayers(await store.projects.get(lease.project_id), lease, openJobs),
       };
     },
   };

@@ -1,6 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { errorMessage, Refusal } from '../../contract/errors';
-import { isLive } from '../../contract/lease';
 import { GiB } from '../../contract/limits';
 import { jobStage } from '../../store/records/job-stages';
 import type { Lease } from '../../store/records/leases';
@@ -8,15 +6,12 @@ import { SaveSuperseded } from '../../store/saves/errors';
 import { HOUR_MS } from '../../store/spend/ledger';
 import { connectToMachine, type Dependencies } from '../dependencies';
 import { saveRunningTrial } from '../task/checkpoint';
+import { followLease } from '../watch/follow-lease';
 import { saveTarget } from './last-save';
 import { outputsTarget, retainTarget, type SaveTarget } from './targets';
 
 /** Some clouds charge for traffic, which no spend limit counts. So saves at the default pace average no more than this. */
 const DEFAULT_BYTES_PER_HOUR = 10 * GiB;
-/** A chatty job changes its row many times a second, and not each change needs a look. */
-const SHORTEST_PAUSE_MS = 1000;
-/** A change is normally heard of at once. This is only for a notice that was lost. */
-const LONGEST_PAUSE_MS = 300_000;
 
 /** The time from one save's end to the next one's start. */
 export function pauseAfterSave(everySeconds: number | undefined, movedBytes: number, defaultMs: number): number {
@@ -94,7 +89,7 @@ export async function saveWhileWorkRuns(deps: Dependencies, uid: string, signal:
     for (const [id, controller] of underWay) {
       if (!scheduled.some(({ target }) => target.artifact.id === id)) controller.abort();
     }
-    let nextLookAt = Date.now() + LONGEST_PAUSE_MS;
+    let nextLookAt = Number.POSITIVE_INFINITY;
     for (const each of scheduled.filter(({ target }) => !underWay.has(target.artifact.id))) {
       const due = await dueAt(each);
       if (due > Date.now()) nextLookAt = Math.min(nextLookAt, due);
@@ -114,19 +109,6 @@ export async function saveWhileWorkRuns(deps: Dependencies, uid: string, signal:
       });
   }
 
-  while (!signal.aborted) {
-    // Listening begins before the look, so that a change during it is not missed.
-    const change = store.changes.listen([uid], signal);
-    try {
-      const lease = await store.leases.get(uid);
-      if (!isLive(lease)) break;
-      await change.wait(await look(lease));
-    } catch (error) {
-      warn(error);
-    } finally {
-      change.close();
-    }
-    await sleep(SHORTEST_PAUSE_MS, null, { signal }).catch(() => {});
-  }
+  await followLease(deps, uid, signal, { look, warn });
   for (const controller of underWay.values()) controller.abort();
 }

@@ -16,6 +16,7 @@ import {
 import { askCloudAboutSilence } from '../cloud/outage';
 import { connectToMachine, type Dependencies } from '../dependencies';
 import { saveWhileWorkRuns } from '../save/periodic';
+import { reportIdleness } from './idleness';
 import { ReceiptQueue } from './receipt-queue';
 import type { Watch } from './share';
 import { createSampleWriter, UsageRecorder } from './usage';
@@ -165,6 +166,7 @@ export function createWatch(deps: Dependencies): Watch {
     const stop = (): void => ended.abort();
     stopped.addEventListener('abort', stop);
     void saveWhileWorkRuns(deps, uid, ended.signal);
+    void reportIdleness(deps, uid, ended.signal);
     try {
       // The row has the last word, since a run that is terminated by hand loses the signals that it has not read.
       for (let end = await watch(uid, stopped); end.gone; end = await watch(uid, stopped)) {

@@ -1,6 +1,6 @@
 import { type SqlBool, sql, type UpdateObject } from 'kysely';
 import { Refusal, rateLimited } from '../../contract/errors';
-import type { Outcome } from '../../contract/job';
+import { COPY_KINDS, type Outcome } from '../../contract/job';
 import type { JobEvent } from '../../contract/job-stages';
 import { LIMITS } from '../../contract/limits';
 import type { Cause } from '../../contract/usage';
@@ -250,6 +250,13 @@ export class Jobs {
   /** A machine's unfinished jobs, including those that are only proposed. */
   listUnfinished(lease: Pick<JobRow, 'project_id' | 'sandbox_uid'>): Promise<JobRow[]> {
     return this.selectUnfinished(this.db, lease).selectAll().execute();
+  }
+
+  /** When a copy to or from the machine last ended. Null if none has. */
+  async findLastCopyEnd(sandbox_uid: string): Promise<number | null> {
+    const copies = this.selectWhere({ sandbox_uid }).where('kind', 'in', COPY_KINDS).clearSelect();
+    const { last } = await copies.select(({ fn }) => fn.max('finished_at').as('last')).executeTakeFirstOrThrow();
+    return last;
   }
 
   /** The ids of a machine's jobs that ended before their receipt could be read. */

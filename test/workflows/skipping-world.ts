@@ -20,7 +20,7 @@ export const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
 
 /**
  * The real gateway, store, activities and machines on a server whose clock can be skipped, with the real durations.
- * Unless machines are `watched`, a test tells a job of its end with `nudge`.
+ * Unless machines are `watched`, a test tells a job of its end with `nudge`, and a lease of idleness with `suggestIdle`.
  *
  * The server's clock stops for good if a job's workflow closes after its lease's. So a test that skips time after a lease
  * has ended with a job on it needs `outlastJobs`, with which each lease waits for those workflows.
@@ -87,6 +87,20 @@ export async function skippingWorld(
           .signal('receipt')
           .catch(() => {});
         return agent.call('sandbox.job', { job_id });
+      },
+      /** Says what the watch would of an idle machine, and waits until the lease has had its own look. */
+      async suggestIdle(sandbox_uid: string) {
+        const countLooks = async () => {
+          const { events } = await handle(sandbox_uid).fetchHistory();
+          const looks = events.filter(
+            (event) => event.activityTaskScheduledEventAttributes?.activityType.name === 'lookAtWork',
+          );
+          const answered = events.map((event) => Number(event.activityTaskCompletedEventAttributes?.scheduledEventId));
+          return looks.filter(({ eventId }) => answered.includes(Number(eventId))).length;
+        };
+        const looksBefore = await countLooks();
+        await handle(sandbox_uid).signal('seems_idle');
+        await until(async () => (await countLooks()) > looksBefore);
       },
       machines: () => machinesIn(settings.dataDir),
     });

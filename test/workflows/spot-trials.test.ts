@@ -87,9 +87,6 @@ test('a 72-hour trial goes through 15 preemptions to one success, and costs what
 
     for (let attempt = 1; attempt <= MACHINES; attempt++) {
       const machine = await awaitAttempt(get, attempt);
-      // Looking for idleness every few minutes would take most of this test's time.
-      const [sandbox_uid] = (await get()).sandbox_uids;
-      await agent.call('sandbox.update', { sandbox_uid, clear: 'idle_timeout_seconds' });
       await until(() => machine.askedForNotice, WAIT_MS);
       await clock.sleep(skip, MINUTES_ON_EACH_MACHINE * MINUTE);
 

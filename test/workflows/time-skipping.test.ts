@@ -207,16 +207,20 @@ test('jobs, extensions and a standing checklist all outlive continue-as-new', ()
 
 describe('unattended', () => {
   const plan = { time_limit: 3600, auto_extend: true, retain: ['results'] };
+  /** A machine's own clock is not skipped, so a test says how long it has been idle. */
+  let idleSeconds = DAY / 1000;
+  const withIdleSeconds = (real) => ({ lookAtWork: async (uid) => ({ ...(await real.lookAtWork(uid)), idleSeconds }) });
 
   test(
     'a 72-hour job on a one-hour lease extends it, and then it ends when idle with its results kept',
     () =>
       skippingWorld(
-        async ({ agent, skip, get, nudge }) => {
+        async ({ agent, skip, get, nudge, suggestIdle }) => {
           const facts = await agent.rent({ ...plan, idle_timeout_seconds: 86_400 });
           const { sandbox_uid } = facts;
           const job = await start(agent, sandbox_uid, `${UNTIL_TOLD}; mkdir results; echo trained > results/model`);
           await skip(72 * HOUR);
+          await suggestIdle(sandbox_uid);
           const { status, time_limit } = await get(sandbox_uid);
           expect(status).toBe('running');
           expect(time_limit / 3600).toBeGreaterThan(72);
@@ -226,15 +230,17 @@ describe('unattended', () => {
           await until(async () => (await nudge(job)).state === 'succeeded');
 
           await agent.call('sandbox.extend', { sandbox_uid, seconds: 2 * 86_400 });
-          await skip(17 * HOUR);
+          idleSeconds = 86_399;
+          await suggestIdle(sandbox_uid);
           expect(await get(sandbox_uid)).toMatchObject({ status: 'running' });
-          await skip(14 * HOUR);
+          idleSeconds = 86_400;
+          await suggestIdle(sandbox_uid);
           const ended = await agent.waitFor(sandbox_uid, 'terminated');
           expect(ended).toMatchObject({ end_reason: 'idle', retain_error: null });
           expect(await unpack(agent, ended.retained_artifact_id, 'results/model')).toBe('trained\n');
         },
         // All in one run, since this server's clock can stop for good after continue-as-new.
-        { wrap: onSkippedClock, timings: { historyEvents: 4000 } },
+        { wrap: withIdleSeconds, timings: { historyEvents: 4000 } },
       ),
     400_000,
   );
@@ -288,12 +294,13 @@ describe('unattended', () => {
       lookAtWork: async (uid) => ({ ...(await real.lookAtWork(uid)), ...(!readable && { idleSeconds: null }) }),
     });
     return skippingWorld(
-      async ({ agent, skip, handle }) => {
+      async ({ agent, skip, handle, suggestIdle }) => {
         const { sandbox_uid } = await agent.rent({ ...plan, idle_timeout_seconds: 600 });
         await start(agent, sandbox_uid);
         await skip(40 * MINUTE);
         readable = false;
         await handle(sandbox_uid).signal('reachable', { reachable: false, detail: 'No answer.' });
+        await suggestIdle(sandbox_uid);
         await skip(55 * MINUTE);
         expect(await agent.waitFor(sandbox_uid, 'terminated')).toMatchObject({
           end_reason: 'expired',
@@ -303,9 +310,4 @@ describe('unattended', () => {
       { wrap },
     );
   });
-});
-
-/** A machine's own clock is not skipped, so how long it has been idle is left to the workflow's. */
-const onSkippedClock = (real) => ({
-  lookAtWork: async (uid: string) => ({ ...(await real.lookAtWork(uid)), idleSeconds: DAY / 1000 }),
 });

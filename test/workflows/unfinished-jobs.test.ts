@@ -37,10 +37,11 @@ test.each([
   });
   return skippingWorld(
     async (world) => {
-      const { agent, get, skip, nudge } = world;
+      const { agent, get, skip, nudge, suggestIdle } = world;
       const { sandbox_uid } = await agent.rent({ time_limit: 120, auto_extend: true, idle_timeout_seconds: 60 });
       const job_id = await submit(world, sandbox_uid);
       await skip(2.5 * MINUTE);
+      await suggestIdle(sandbox_uid);
       expect(await get(sandbox_uid)).toMatchObject({ status: 'running' });
       held = false;
       await skip(MINUTE / 4);

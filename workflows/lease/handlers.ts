@@ -99,6 +99,9 @@ export function handleMessages(lease: Lease): void {
     return lease.state;
   });
   setHandler(messages.reachableSignal, (news) => noteReachability(lease, news));
+  setHandler(messages.seemsIdleSignal, () => {
+    lease.seemsIdle = true;
+  });
   setHandler(messages.machineLostSignal, ({ detail, preempted }) =>
     lease.end(preempted ? 'preempted' : 'machine_lost', detail),
   );

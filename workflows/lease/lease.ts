@@ -31,6 +31,8 @@ export class Lease {
   pendingExtensions = 0;
   /** How many jobs this run has taken on. A change in it tells that a job came between two moments. */
   jobsStarted = 0;
+  /** Set when the watch says that the idle timeout has passed. `endWhenIdle` then has a look. */
+  seemsIdle = false;
   /** Set by whatever changes where the backstop belongs. `keepBackstop` then has a look. */
   backstopNeedsReview = false;
   backstopIsMoving = false;

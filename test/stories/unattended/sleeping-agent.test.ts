@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { tsToMs } from '@temporalio/common/lib/time';
 import { Webhook } from 'standardwebhooks';
 import { killHost } from '../../../providers/local/host';
 import { fakes } from '../../fakes';
@@ -48,6 +49,26 @@ test.concurrent('an SSH session, a tunnel and a merv_run launch each keep a mach
   expect(await agent.ssh(facts, 'merv_run long -- sleep 10')).toMatchObject({ code: 0 });
   expect(await agent.waitFor(sandbox_uid, 'terminated')).toMatchObject({ end_reason: 'idle' });
   expect((await agent.call('sandbox.runs', { sandbox_uid })).runs).toMatchObject([{ state: 'succeeded' }]);
+});
+
+test.concurrent('an idle timeout adds nothing to the history while a job runs, and counts from the last copy', async () => {
+  const agent = await world.agent();
+  const { sandbox_uid } = await agent.rent();
+  const job = await agent.call('sandbox.run', { sandbox_uid, command: 'sleep 12; echo done > report.md' });
+  await agent.call('sandbox.update', { sandbox_uid, idle_timeout_seconds: 8 });
+  await agent.awaitEnd(job);
+  await sleep(2000);
+  const submitted = await agent.call('storage.submit', { sandbox_uid, path: 'report.md', kind: 'other' });
+  const copy = await agent.awaitEnd(submitted.job);
+  expect(copy.state).toBe('succeeded');
+
+  expect(await agent.waitFor(sandbox_uid, 'terminated')).toMatchObject({ end_reason: 'idle' });
+  const { events } = await world.temporal.workflow.getHandle(sandbox_uid).fetchHistory();
+  const looks = events.filter(
+    (event) => event.activityTaskScheduledEventAttributes?.activityType.name === 'lookAtWork',
+  );
+  const firstLookAt = tsToMs(looks[0].eventTime);
+  expect(firstLookAt - Date.parse(copy.finished_at)).toBeGreaterThanOrEqual(8000);
 });
 
 test.concurrent('when nothing could be retained, the snapshot says why', async () => {
