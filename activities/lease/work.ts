@@ -10,7 +10,7 @@ import { connectToMachine, type Dependencies } from '../dependencies';
 export interface Work {
   /** Whether a job or a copy has not ended. */
   busy: boolean;
-  /** Since any work was last seen. Null if the machine cannot be read. */
+  /** Since any work was last seen or a job ended, and 0 while it is busy. Null if the machine cannot be read. */
   idleSeconds: number | null;
   /** Neither the machine nor its cloud answers. */
   outageIsOurs: boolean;
@@ -50,10 +50,9 @@ export async function readWork(deps: Dependencies, lease: Lease): Promise<WorkRe
   if (!seen) return { busy, idleSeconds: null, openJobs };
   if (busy) return { busy, idleSeconds: 0, openJobs };
 
-  // A copy leaves no mark on the machine.
-  const lastCopyEndedAt = await store.jobs.findLastCopyEnd(lease.id);
-  const secondsSinceCopy = (Date.now() - (lastCopyEndedAt ?? 0)) / 1000;
-  return { busy, idleSeconds: Math.min(seen.seconds, secondsSinceCopy), openJobs };
+  const unmarkedJobEndedAt = await store.jobs.findLastUnmarkedEnd(lease.id);
+  const secondsSinceUnmarkedJob = (Date.now() - (unmarkedJobEndedAt ?? 0)) / 1000;
+  return { busy, idleSeconds: Math.min(seen.seconds, secondsSinceUnmarkedJob), openJobs };
 }
 
 export function workActivities(deps: Dependencies) {

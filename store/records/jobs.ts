@@ -252,10 +252,12 @@ export class Jobs {
     return this.selectUnfinished(this.db, lease).selectAll().execute();
   }
 
-  /** When a copy to or from the machine last ended. Null if none has. */
-  async findLastCopyEnd(sandbox_uid: string): Promise<number | null> {
-    const copies = this.selectWhere({ sandbox_uid }).where('kind', 'in', COPY_KINDS).clearSelect();
-    const { last } = await copies.select(({ fn }) => fn.max('finished_at').as('last')).executeTakeFirstOrThrow();
+  /** The last end of a job that leaves no mark on its machine: a copy, or a command that never started. Null if none. */
+  async findLastUnmarkedEnd(sandbox_uid: string): Promise<number | null> {
+    const unmarked = this.selectWhere({ sandbox_uid })
+      .where((column) => column('kind', 'in', COPY_KINDS).or('started_at', 'is', null))
+      .clearSelect();
+    const { last } = await unmarked.select(({ fn }) => fn.max('finished_at').as('last')).executeTakeFirstOrThrow();
     return last;
   }
 

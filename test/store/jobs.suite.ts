@@ -13,21 +13,22 @@ export function jobsSuite(world: World) {
     expect(await jobs.listUnannounced(9)).toEqual([]);
   });
 
-  test("the end of a machine's last copy is found among its other jobs", async () => {
+  test('the last end of a copy, or of a command that never started, is found among the other jobs', async () => {
     const { jobs } = world.store;
     const project_id = await newProject(world.store);
     const sandbox_uid = 'sbx_copies';
-    expect(await jobs.findLastCopyEnd(sandbox_uid)).toBeNull();
-    for (const [kind, finished_at] of [
-      ['copy_in', 20],
-      ['copy_out', 10],
-      ['run', 30],
-    ]) {
+    const endJob = async (kind, started_at, finished_at) => {
       const { id } = await jobs.propose({ ...jobDraft(project_id), sandbox_uid, kind });
       await jobs.accept({ id, sandbox_uid });
-      await jobs.finish(await jobs.get(id), { ...outcomeFromReceipt('exit', 0), finished_at });
-    }
-    expect(await jobs.findLastCopyEnd(sandbox_uid)).toBe(20);
+      await jobs.finish(await jobs.get(id), { ...outcomeFromReceipt('exit', 0), started_at, finished_at });
+    };
+    expect(await jobs.findLastUnmarkedEnd(sandbox_uid)).toBeNull();
+    await endJob('copy_in', 1, 20);
+    await endJob('copy_out', 1, 10);
+    await endJob('run', 1, 30);
+    expect(await jobs.findLastUnmarkedEnd(sandbox_uid)).toBe(20);
+    await endJob('run', undefined, 25);
+    expect(await jobs.findLastUnmarkedEnd(sandbox_uid)).toBe(25);
   });
 
   test('a job is shown only once accepted, and only to its project', async () => {

@@ -208,42 +208,43 @@ test('jobs, extensions and a standing checklist all outlive continue-as-new', ()
 describe('unattended', () => {
   const plan = { time_limit: 3600, auto_extend: true, retain: ['results'] };
   /** A machine's own clock is not skipped, so a test says how long it has been idle. */
-  let idleSeconds = DAY / 1000;
-  const withIdleSeconds = (real) => ({ lookAtWork: async (uid) => ({ ...(await real.lookAtWork(uid)), idleSeconds }) });
+  const withIdleSeconds = (read) => (real) => ({
+    lookAtWork: async (uid) => ({ ...(await real.lookAtWork(uid)), idleSeconds: read() }),
+  });
 
-  test(
-    'a 72-hour job on a one-hour lease extends it, and then it ends when idle with its results kept',
-    () =>
-      skippingWorld(
-        async ({ agent, skip, get, nudge, suggestIdle }) => {
-          const facts = await agent.rent({ ...plan, idle_timeout_seconds: 86_400 });
-          const { sandbox_uid } = facts;
-          const job = await start(agent, sandbox_uid, `${UNTIL_TOLD}; mkdir results; echo trained > results/model`);
-          await skip(72 * HOUR);
-          await suggestIdle(sandbox_uid);
-          const { status, time_limit } = await get(sandbox_uid);
-          expect(status).toBe('running');
-          expect(time_limit / 3600).toBeGreaterThan(72);
-          expect(time_limit / 3600).toBeLessThanOrEqual(73);
+  test('a 72-hour job on a one-hour lease extends it, and then it ends when idle with its results kept', () => {
+    let idleSeconds = DAY / 1000;
+    return skippingWorld(
+      async ({ agent, skip, get, nudge, suggestIdle }) => {
+        const facts = await agent.rent({ ...plan, idle_timeout_seconds: 86_400 });
+        const { sandbox_uid } = facts;
+        const job = await start(agent, sandbox_uid, `${UNTIL_TOLD}; mkdir results; echo trained > results/model`);
+        await skip(72 * HOUR);
+        await suggestIdle(sandbox_uid);
+        const { status, time_limit } = await get(sandbox_uid);
+        expect(status).toBe('running');
+        expect(time_limit / 3600).toBeGreaterThan(72);
+        expect(time_limit / 3600).toBeLessThanOrEqual(73);
 
-          await agent.ssh(facts, 'touch stop');
-          await until(async () => (await nudge(job)).state === 'succeeded');
+        await agent.ssh(facts, 'touch stop');
+        await until(async () => (await nudge(job)).state === 'succeeded');
 
-          await agent.call('sandbox.extend', { sandbox_uid, seconds: 2 * 86_400 });
-          idleSeconds = 86_399;
+        await agent.call('sandbox.extend', { sandbox_uid, seconds: 2 * 86_400 });
+        const machineCannotBeRead = null;
+        for (idleSeconds of [86_399, machineCannotBeRead]) {
           await suggestIdle(sandbox_uid);
           expect(await get(sandbox_uid)).toMatchObject({ status: 'running' });
-          idleSeconds = 86_400;
-          await suggestIdle(sandbox_uid);
-          const ended = await agent.waitFor(sandbox_uid, 'terminated');
-          expect(ended).toMatchObject({ end_reason: 'idle', retain_error: null });
-          expect(await unpack(agent, ended.retained_artifact_id, 'results/model')).toBe('trained\n');
-        },
-        // All in one run, since this server's clock can stop for good after continue-as-new.
-        { wrap: withIdleSeconds, timings: { historyEvents: 4000 } },
-      ),
-    400_000,
-  );
+        }
+        idleSeconds = 86_400;
+        await suggestIdle(sandbox_uid);
+        const ended = await agent.waitFor(sandbox_uid, 'terminated');
+        expect(ended).toMatchObject({ end_reason: 'idle', retain_error: null });
+        expect(await unpack(agent, ended.retained_artifact_id, 'results/model')).toBe('trained\n');
+      },
+      // All in one run, since this server's clock can stop for good after continue-as-new.
+      { wrap: withIdleSeconds(() => idleSeconds), timings: { historyEvents: 4000 } },
+    );
+  }, 400_000);
 
   test('a lease that is resumed while it makes up for a long sleep gets the overdue time once', () =>
     skippingWorld(async ({ agent, skip, handle, store, workflows }) => {

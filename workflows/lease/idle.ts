@@ -4,7 +4,7 @@ import type { Lease } from './lease';
 
 /**
  * With `idle_timeout_seconds`, ends a machine that has done nothing for that long. Its watch keeps the time and says when
- * that is so. The lease still looks for itself, since work may have begun, or the timeout changed, while the word travelled.
+ * that is so. The lease still looks for itself, since work may have begun, or the timeout changed, since the signal was sent.
  */
 export async function endWhenIdle(lease: Lease): Promise<void> {
   while (lease.isLive) {
