@@ -24,6 +24,8 @@ const TUNING = {
   'history.MaxBufferedQueryCount': 1000,
   'history.maxInFlightUpdates': 1000,
   'history.timerProcessorMaxTimeShift': '"10ms"',
+  // A worker gets an activity in the reply to the task that scheduled it, with no trip through the queue.
+  'system.enableActivityEagerExecution': true,
 };
 
 /** Ties the server to this process, however that ends: a line on the pipe asks it to stop, and its closing kills it. */
