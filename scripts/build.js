@@ -45,14 +45,17 @@ async function emitProgram() {
 
 const emitDeclarations = () => run(bin('tsc'), '--noCheck', '--emitDeclarationOnly');
 
-async function build() {
+const hasDeclarations = () => existsSync('dist/api/client.d.ts');
+
+/** Declarations take most of a build's time, and only the package's users need them. Once there, they are kept current. */
+async function build({ withDeclarations = hasDeclarations() } = {}) {
   // Taken first, so that a file which is edited during the build makes the next setup build again.
   const builtFrom = fingerprint();
   rmSync(STAMP, { force: true });
-  await runSideBySide([emitProgram(), emitDeclarations()]);
+  await runSideBySide([emitProgram(), withDeclarations && emitDeclarations()]);
   writeFileSync(STAMP, builtFrom);
 }
 
-module.exports = { build, isBuilt };
+module.exports = { build, hasDeclarations, isBuilt };
 
 if (require.main === module) exclusively(build).catch(fail);

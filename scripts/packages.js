@@ -6,6 +6,7 @@ const { run } = require('./project');
 const INSTALLED_MARK = 'node_modules/.package-lock.json';
 /** Exists while we install, so one that is found later tells of an install that was cut short. */
 const INSTALLING_MARK = '.tools/installing';
+const SQLITE = 'better-sqlite3';
 
 function hasPackages() {
   const belongToAnotherCheckout = lstatSync('node_modules', { throwIfNoEntry: false })?.isSymbolicLink();
@@ -23,7 +24,7 @@ function localHeadersEnv(node) {
   return existsSync(join(prefix, 'include/node/node.h')) ? { npm_config_nodedir: prefix } : {};
 }
 
-/** Unpacks the packages. That is enough for the build, but they are installed only once `compilePackages` has ended. */
+/** Unpacks the packages. That is enough for the build, but they are installed only once they are compiled. */
 async function fetchPackages() {
   console.error('Installing packages. The first time can take a few minutes.');
   const isFirstInstall = !existsSync('node_modules');
@@ -33,13 +34,35 @@ async function fetchPackages() {
   await run('npm', isFirstInstall ? 'ci' : 'install', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund');
 }
 
-async function compilePackages() {
+function compile(names) {
   if (!process.env.npm_config_nodedir) Object.assign(process.env, localHeadersEnv(process.execPath));
-  // Where npm cannot download a built SQLite, compiling it with its own -O3 would take half of the whole set-up.
-  if (!process.env.CFLAGS) process.env.CFLAGS = '-O1';
-  await run('npm', 'rebuild');
+  // Where npm cannot download a built SQLite, compiling it with its own flags takes five times as long, for queries that
+  // are a fifth faster. The compiler also looks for warnings that SQLite's build then hides, which doubles its time.
+  if (!process.env.CFLAGS) process.env.CFLAGS = '-Og -Wno-all -Wno-extra';
+  return run('npm', 'rebuild', ...names);
+}
+
+/** SQLite takes as long as all the rest of a set-up, so it is compiled apart from the other packages. */
+const compileSqlite = () => compile([SQLITE]);
+
+function compileOtherPackages() {
+  const { packages } = require('../package-lock.json');
+  const paths = Object.keys(packages).filter((path) => path && packages[path].hasInstallScript);
+  const names = new Set(paths.map((path) => path.split('node_modules/').at(-1)));
+  names.delete(SQLITE);
+  return compile(names);
+}
+
+function markPackagesInstalled() {
   utimesSync(INSTALLED_MARK, new Date(), new Date());
   rmSync(INSTALLING_MARK);
 }
 
-module.exports = { compilePackages, fetchPackages, hasPackages, localHeadersEnv };
+module.exports = {
+  compileOtherPackages,
+  compileSqlite,
+  fetchPackages,
+  hasPackages,
+  localHeadersEnv,
+  markPackagesInstalled,
+};

@@ -4,7 +4,13 @@ require('../cli/require-supported-node');
 
 const { build, isBuilt } = require('./build');
 const { exclusively } = require('./lock');
-const { compilePackages, fetchPackages, hasPackages } = require('./packages');
+const {
+  compileOtherPackages,
+  compileSqlite,
+  fetchPackages,
+  hasPackages,
+  markPackagesInstalled,
+} = require('./packages');
 const { fail, runSideBySide } = require('./project');
 
 async function buildAndInstallPrograms() {
@@ -25,7 +31,8 @@ async function installAll() {
   // Another setup may have done any step while this one waited for the lock.
   if (hasPackages()) return buildAndInstallPrograms();
   await fetchPackages();
-  await runSideBySide([compilePackages(), buildAndInstallPrograms()]);
+  await runSideBySide([compileSqlite(), compileOtherPackages().then(buildAndInstallPrograms)]);
+  markPackagesInstalled();
 }
 
 async function setUp() {
