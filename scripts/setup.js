@@ -31,8 +31,10 @@ async function installAll() {
   // Another setup may have done any step while this one waited for the lock.
   if (hasPackages()) return buildAndInstallPrograms();
   await fetchPackages();
-  await runSideBySide([compileSqlite(), compileOtherPackages().then(buildAndInstallPrograms)]);
-  markPackagesInstalled();
+  // The packages count as installed even if the build fails, so that the next try need not compile them again.
+  const otherPackages = compileOtherPackages();
+  const allPackages = runSideBySide([compileSqlite(), otherPackages]).then(markPackagesInstalled);
+  await runSideBySide([allPackages, otherPackages.then(buildAndInstallPrograms)]);
 }
 
 async function setUp() {
