@@ -72,7 +72,8 @@ function copyLease(db, count: number) {
     return { row, add: (changes) => insert.run({ ...row, ...changes }) };
   };
   const [leases, jobs, experiments, attachments] = ['leases', 'jobs', 'experiments', 'attachments'].map(copier);
-  const charge = db.prepare(`insert into spend_days values (?, ?, 'local', 1) on conflict do update set usd = usd + 1`);
+  const charge = db.prepare(`insert into spend_days (project_id, day, provider, usd) values (?, ?, 'local', 1)
+    on conflict do update set usd = usd + 1`);
   db.transaction(() => {
     for (let i = 0; i < count; i++) {
       const sandbox_uid = newId('sbx');
