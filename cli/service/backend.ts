@@ -26,10 +26,14 @@ export interface OpenBackend extends Backend {
   close(): Promise<void>;
 }
 
+/** Where memory is plentiful V8 lets a heap reach four times what is live, which for many leases is mostly garbage. */
+export function limitHeapGrowth(): void {
+  setFlagsFromString('--heap-growing-percent=40');
+}
+
 /** Opens everything that a gateway or a worker needs. Temporal need not be up yet. */
 export async function openBackend(settings: Settings, temporal: TemporalTarget): Promise<OpenBackend> {
-  // Where memory is plentiful V8 lets a heap reach four times what is live, which for many leases is mostly garbage.
-  setFlagsFromString('--heap-growing-percent=40');
+  limitHeapGrowth();
   const redact = SECRET_FIELDS.flatMap((field) => [field, `*.${field}`]);
   const destination = pino.destination({ fd: 2, sync: true }).on('error', () => {});
   const log = pino({ level: settings.logLevel, redact, timestamp: pino.stdTimeFunctions.isoTime }, destination);

@@ -2,6 +2,7 @@ import assert from 'node:assert';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { closeSave, saveFromMachine } from '../../activities/save/save';
+import { limitHeapGrowth } from '../../cli/service/backend';
 import { newId } from '../../contract/ids';
 import { GiB } from '../../contract/limits';
 import { selectPaths } from '../../machine/files/selection';
@@ -85,6 +86,7 @@ async function serverSettings(service: Service) {
 
 /** A machine and a store, with this process as the worker, so that a save is timed apart from the job around it. */
 async function startSaving(service: Service, settings = {}) {
+  limitHeapGrowth();
   const box = await useMachines((remove) => service.undo.push(remove)).rent();
   const dataDir = mkdtempSync(join(service.dir, 'store-'));
   const store = await Store.open({ dataDir, masterKey: 'master key', ...settings });
