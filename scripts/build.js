@@ -47,7 +47,7 @@ const emitDeclarations = () => run(bin('tsc'), '--noCheck', '--emitDeclarationOn
 
 const hasDeclarations = () => existsSync('dist/api/client.d.ts');
 
-/** Declarations take most of a build's time, and only the package's users need them. Once there, they are kept current. */
+/** Declarations take most of a build's time, and only the package and the tests need them. Once there, they are kept current. */
 async function build({ withDeclarations = hasDeclarations() } = {}) {
   // Taken first, so that a file which is edited during the build makes the next setup build again.
   const builtFrom = fingerprint();
@@ -58,4 +58,4 @@ async function build({ withDeclarations = hasDeclarations() } = {}) {
 
 module.exports = { build, hasDeclarations, isBuilt };
 
-if (require.main === module) exclusively(build).catch(fail);
+if (require.main === module) exclusively(() => build({ withDeclarations: true })).catch(fail);

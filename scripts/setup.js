@@ -2,7 +2,7 @@
 // Keep this file to syntax that Node.js 12 can parse, or an old Node.js fails before the version check runs.
 require('../cli/require-supported-node');
 
-const { build, isBuilt } = require('./build');
+const { build, hasDeclarations, isBuilt } = require('./build');
 const { exclusively } = require('./lock');
 const {
   compileOtherPackages,
@@ -13,17 +13,22 @@ const {
 } = require('./packages');
 const { fail, runSideBySide } = require('./project');
 
+const isForTests = process.argv.includes('--tests');
+/** The tests check the client's type declarations, as a user of the package gets them. */
+const lacksDeclarations = () => isForTests && !hasDeclarations();
+const needsBuild = () => !isBuilt() || lacksDeclarations();
+
 async function buildAndInstallPrograms() {
-  if (!isBuilt()) {
+  if (needsBuild()) {
     console.error('Building.');
-    await build();
+    await build({ withDeclarations: isForTests || hasDeclarations() });
   }
   await installPrograms();
 }
 
 /** This loads dist/, so the build must come first. */
 function installPrograms() {
-  if (process.argv.includes('--tests')) return require('./test-programs').ensureTestPrograms();
+  if (isForTests) return require('./test-programs').ensureTestPrograms();
   return require('../dist/cli/programs').ensurePrograms();
 }
 
@@ -38,7 +43,7 @@ async function installAll() {
 }
 
 async function setUp() {
-  await (hasPackages() && isBuilt() ? installPrograms() : exclusively(installAll));
+  await (hasPackages() && !needsBuild() ? installPrograms() : exclusively(installAll));
 }
 
 setUp().catch(fail);
