@@ -7,10 +7,12 @@ import { openSqlite, SQLITE } from './db/sqlite';
 import type { Db } from './db/tables';
 import { StoreUnavailable } from './errors';
 import { Accounts } from './records/accounts';
+import { Attachments } from './records/attachments';
 import { Audit } from './records/audit';
 import { Calls } from './records/calls';
 import { Experiments } from './records/experiments';
 import { Files } from './records/files';
+import { JobSecrets } from './records/job-secrets';
 import { Jobs } from './records/jobs';
 import { Leases } from './records/leases';
 import { Logs } from './records/logs';
@@ -37,11 +39,13 @@ type StoreSettings = Pick<Settings, 'dataDir' | 'masterKey' | 'databaseUrl' | 'b
 export class Store {
   readonly accounts: Accounts;
   readonly admission: Admission;
+  readonly attachments: Attachments;
   readonly audit: Audit;
   readonly calls: Calls;
   readonly experiments: Experiments;
   readonly files: Files;
   readonly jobs: Jobs;
+  readonly jobSecrets: JobSecrets;
   readonly leases: Leases;
   readonly logs: Logs;
   readonly orphans: Orphans;
@@ -66,12 +70,14 @@ export class Store {
   ) {
     this.accounts = new Accounts(db, sealer);
     this.admission = new Admission(db, changes);
+    this.attachments = new Attachments(db);
     this.audit = new Audit(db);
     this.calls = new Calls(db, sealer);
     this.experiments = new Experiments(db);
     this.saves = new Saves(db, blobs, readersGraceMs);
     this.files = new Files(db, blobs, this.saves);
-    this.jobs = new Jobs(db, changes, sealer);
+    this.jobSecrets = new JobSecrets(db, sealer);
+    this.jobs = new Jobs(db, changes, this.jobSecrets);
     this.leases = new Leases(db, changes);
     this.logs = new Logs(db, blobs, changes);
     this.orphans = new Orphans(db);

@@ -144,7 +144,7 @@ export function jobActivities(deps: Dependencies) {
           container,
           stallTimeoutSeconds,
         } = parseSpec(job);
-        const { [REGISTRY_LOGIN]: registryLogin, ...secrets } = store.jobs.unsealSecrets(job);
+        const { [REGISTRY_LOGIN]: registryLogin, ...secrets } = store.jobSecrets.unsealSecrets(job);
         return runner.launch(job.label, {
           command: job.command,
           cwd,
@@ -154,7 +154,7 @@ export function jobActivities(deps: Dependencies) {
           outputs,
           stallTimeoutSeconds,
           retryAgeSeconds: activityInfo().attempt > 1 ? (Date.now() - job.created_at) / 1000 : undefined,
-          env: { ...store.jobs.unsealEnv(job), ...secrets },
+          env: { ...store.jobSecrets.unsealEnv(job), ...secrets },
           container: container && { ...container, registryLogin },
         });
       }),

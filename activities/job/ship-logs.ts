@@ -15,7 +15,7 @@ const segmentEnd = (offset: number): number => offset - (offset % SEGMENT_BYTES)
  * where another stopped. False if the machine no longer had some of those bytes.
  */
 export async function shipLogs(store: Store, runner: Runner, job: JobRow, receipt: Receipt): Promise<boolean> {
-  const secrets = secretSpellings(Object.values(store.jobs.unsealSecrets(job)));
+  const secrets = secretSpellings(Object.values(store.jobSecrets.unsealSecrets(job)));
 
   /** Null if the machine no longer has all of the range. */
   async function read(stream: Stream, { start, end }: Extent): Promise<Buffer | null> {

@@ -35,9 +35,8 @@ function isTransferring(job: JobRow, { rules }: Project): boolean {
 type WorkReading = Pick<Work, 'busy' | 'idleSeconds'> & { openJobs: JobRow[] };
 
 /** Asks the machine too, which knows of a `merv_run` launch before the store does. */
-export async function readWork(deps: Dependencies, lease: Lease): Promise<WorkReading> {
+export async function readWork(deps: Dependencies, lease: Lease, project: Project): Promise<WorkReading> {
   const { store, workflows } = deps;
-  const project = await store.projects.get(lease.project_id);
   // The store is read before and after the machine, so that a job which is launched meanwhile is in one of the looks.
   const hadQueuedJob = (await workflows.openJobs(lease)).some(awaitsLaunch);
   const seen = await new Runner(connectToMachine(deps, lease)).idleness().catch(() => undefined);
@@ -50,9 +49,9 @@ export async function readWork(deps: Dependencies, lease: Lease): Promise<WorkRe
   if (!seen) return { busy, idleSeconds: null, openJobs };
   if (busy) return { busy, idleSeconds: 0, openJobs };
 
-  const unmarkedJobEndedAt = await store.jobs.findLastUnmarkedEnd(lease.id);
-  const secondsSinceUnmarkedJob = (Date.now() - (unmarkedJobEndedAt ?? 0)) / 1000;
-  return { busy, idleSeconds: Math.min(seen.seconds, secondsSinceUnmarkedJob), openJobs };
+  const lastEndUnknownToMachine = await store.jobs.findLastEndUnknownToMachine(lease.id);
+  const secondsSinceThatEnd = (Date.now() - (lastEndUnknownToMachine ?? 0)) / 1000;
+  return { busy, idleSeconds: Math.min(seen.seconds, secondsSinceThatEnd), openJobs };
 }
 
 export function workActivities(deps: Dependencies) {
@@ -72,12 +71,13 @@ export function workActivities(deps: Dependencies) {
   return {
     async lookAtWork(uid: string): Promise<Work> {
       const lease = await store.leases.get(uid);
-      const { busy, idleSeconds, openJobs } = await readWork(deps, lease);
+      const project = await store.projects.get(lease.project_id);
+      const { busy, idleSeconds, openJobs } = await readWork(deps, lease, project);
       return {
         busy,
         idleSeconds,
         outageIsOurs: idleSeconds === null && (await askCloudAboutSilence(deps, lease)).outageIsOurs,
-        payers: await listPayers(await store.projects.get(lease.project_id), lease, openJobs),
+        payers: await listPayers(project, lease, openJobs),
       };
     },
   };

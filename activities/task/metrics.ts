@@ -43,7 +43,7 @@ export function parseMetrics(json: string, lines: string, mask = (text: string):
 
 /** The secrets are those that the attempt was given, which may have been replaced or deleted since. */
 function makeMask({ store }: Dependencies, task: TaskRow, job: JobRow): (text: string) => string {
-  const given = Object.values(store.jobs.unsealSecrets(job));
+  const given = Object.values(store.jobSecrets.unsealSecrets(job));
   const inEnv = Object.entries(store.tasks.unseal(task).env).filter(([name, value]) => looksSecret(name, value));
   const spellings = secretSpellings([...given, ...inEnv.map(([, value]) => value)]);
   return (text) => (spellings.length === 0 ? text : maskSecrets(Buffer.from(text), spellings).toString());

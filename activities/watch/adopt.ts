@@ -73,8 +73,8 @@ export async function adoptNew(deps: Dependencies, uid: string, runner: Runner, 
  */
 async function inheritableSecrets({ store }: Dependencies, lease: LeaseState): Promise<string[]> {
   const unfinishedJobs = await store.jobs.listUnfinished(lease);
-  const held = unfinishedJobs.flatMap((job) => Object.values(store.jobs.unsealSecrets(job)));
-  const names = await store.jobs.listSecretNames(lease.sandbox_uid);
+  const held = unfinishedJobs.flatMap((job) => Object.values(store.jobSecrets.unsealSecrets(job)));
+  const names = await store.jobSecrets.listNames(lease.sandbox_uid);
   const current = await Promise.all([...names].map((name) => store.secrets.open(lease.project_id, name)));
   return [...new Set([...held, ...current.filter((value) => value !== undefined)])];
 }

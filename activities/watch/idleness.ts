@@ -35,7 +35,8 @@ export function reportIdleness(deps: Dependencies, uid: string, signal: AbortSig
 
     // This time stands only if the look fails.
     nextLookAt = Date.now() + Math.min(pauseMs, LONGEST_PAUSE_AFTER_ERROR_MS);
-    const { busy, idleSeconds } = await readWork(deps, lease);
+    const project = await deps.store.projects.get(lease.project_id);
+    const { busy, idleSeconds } = await readWork(deps, lease, project);
     if (busy) lastBusyAt = Date.now();
     // A machine that cannot be read has been idle for no time at all.
     const leftMs = timeoutMs - Math.min(Date.now() - lastBusyAt, (idleSeconds ?? 0) * 1000);

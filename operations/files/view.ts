@@ -94,7 +94,7 @@ export async function listSecretsToMask({ store, project }: ProjectContext, uid:
   const names = await store.secrets.list(project.id);
   const current = await Promise.all(names.map(({ name }) => store.secrets.open(project.id, name)));
   const running = uid === null ? [] : await store.jobs.listUnfinished({ project_id: project.id, sandbox_uid: uid });
-  const held = running.flatMap((job) => Object.values(store.jobs.unsealSecrets(job)));
+  const held = running.flatMap((job) => Object.values(store.jobSecrets.unsealSecrets(job)));
   const values = secretSpellings([...held, ...current.filter((value) => value !== undefined)]);
-  return { values, traces: uid === null ? [] : await store.jobs.listSecretTraces(uid) };
+  return { values, traces: uid === null ? [] : await store.jobSecrets.listTraces(uid) };
 }

@@ -61,7 +61,7 @@ export async function releaseMachines(context: ProjectContext, request: ReleaseR
 /** Without this, the repeat of a release that only detached would be refused for naming a machine not attached. */
 async function wasDetached({ store, project }: ProjectContext, uid: string, experimentId?: string): Promise<boolean> {
   if (experimentId === undefined) return false;
-  const attachment = await store.leases.attachment(uid, experimentId);
+  const attachment = await store.attachments.find(uid, experimentId);
   return attachment?.project_id === project.id && attachment.active === 0;
 }
 

@@ -75,8 +75,9 @@ async function chooseAndRememberKey(
   { experiment_id, public_key }: CertificateSubject,
 ): Promise<string> {
   if (experiment_id === undefined) return public_key ?? lease.public_key;
-  const attachment = await store.leases.attachment(lease.id, experiment_id);
+  const attachment = await store.attachments.find(lease.id, experiment_id);
   const lastGiven = attachment?.public_key;
-  if (public_key && public_key !== lastGiven) await store.leases.rememberKey(lease, experiment_id, public_key);
+  if (public_key && public_key !== lastGiven)
+    await store.attachments.rememberKey(lease.state, experiment_id, public_key);
   return public_key ?? lastGiven ?? lease.public_key;
 }

@@ -30,7 +30,7 @@ export interface TransitionRequest {
 export async function readExperiment({ store, project }: ProjectContext, id: string): Promise<ExperimentReport> {
   const [experiment, attachments, events, books] = await Promise.all([
     store.experiments.get(project.id, id),
-    store.leases.attachments(project.id, id),
+    store.attachments.listOfExperiment(project.id, id),
     store.experiments.events(project.id, id, MOST_EVENTS),
     store.spend.books(project.id),
   ]);
@@ -50,7 +50,7 @@ export async function listExperiments(
 ): Promise<Page<ExperimentSummary>> {
   const [experiments, live, books] = await Promise.all([
     store.experiments.list(project.id, status, limit + 1, offset),
-    store.leases.liveAttachments(project.id),
+    store.attachments.listLive(project.id),
     store.spend.books(project.id),
   ]);
   const items = experiments.slice(0, limit).map((experiment) => ({

@@ -4,13 +4,12 @@ import { COPY_KINDS, type Outcome } from '../../contract/job';
 import type { JobEvent } from '../../contract/job-stages';
 import { LIMITS } from '../../contract/limits';
 import type { Cause } from '../../contract/usage';
-import type { SecretTrace } from '../../contract/variables';
 import type { Changes } from '../db/changes';
 import { type Page, type PageRequest, pageStartId, toPage } from '../db/page';
 import type { Db, Tables } from '../db/tables';
-import type { Sealer } from '../seal';
 import { type Call, claimCall, type EarlierResult } from './calls';
 import { interrupt } from './experiments';
+import type { JobSecrets, PrivateValues } from './job-secrets';
 import { jobStage, stageAllows } from './job-stages';
 import { withProjectLock } from './projects';
 import { WEBHOOK } from './secrets';
@@ -40,14 +39,8 @@ export interface JobSpec {
 export type NewJob = Pick<
   JobRow,
   'id' | 'project_id' | 'sandbox_uid' | 'experiment_id' | 'kind' | 'label' | 'name' | 'command'
-> & {
-  spec: JobSpec;
-  task_id?: string;
-  trial?: number;
-  env?: Record<string, string>;
-  secrets?: Record<string, string>;
-  traces?: SecretTrace[];
-};
+> &
+  PrivateValues & { spec: JobSpec; task_id?: string; trial?: number };
 
 /** How a job ended: its outcome, and what else its row records then. */
 export interface Ending extends Outcome {
@@ -78,10 +71,6 @@ const IS_UNFINISHED = sql<SqlBool>`status = 'running'`;
 const AWAITS_ANNOUNCEMENT = sql<SqlBool>`announcement_due = 1`;
 const IS_MERV_RUN = sql<SqlBool>`kind = 'merv_run'`;
 
-/** Keeps a job's sealed secrets from opening as its sealed `env`, whose owner is the bare id. */
-const secretsOwner = (jobId: string): string => `secrets of ${jobId}`;
-const tracesOwner = (jobId: string): string => `traces of ${jobId}`;
-
 export const parseSpec = (job: Pick<JobRow, 'spec'>): JobSpec => JSON.parse(job.spec);
 
 /** Two callers may launch a trial's claim at once. If one was refused and dropped it, the other must start nothing. */
@@ -97,7 +86,7 @@ export class Jobs {
   constructor(
     private readonly db: Db,
     private readonly changes: Changes,
-    private readonly sealer: Sealer,
+    private readonly secrets: JobSecrets,
   ) {}
 
   /** Stores a job that its lease has yet to accept. If the call's key has made a job before, gives that one instead. */
@@ -252,8 +241,8 @@ export class Jobs {
     return this.selectUnfinished(this.db, lease).selectAll().execute();
   }
 
-  /** The last end of a job that leaves no mark on its machine: a copy, or a command that never started. Null if none. */
-  async findLastUnmarkedEnd(sandbox_uid: string): Promise<number | null> {
+  /** When the last copy, or the last command that never started, ended. The machine has no record of these. Null if none. */
+  async findLastEndUnknownToMachine(sandbox_uid: string): Promise<number | null> {
     const unmarked = this.selectWhere({ sandbox_uid })
       .where((column) => column('kind', 'in', COPY_KINDS).or('started_at', 'is', null))
       .clearSelect();
@@ -292,32 +281,6 @@ export class Jobs {
     return toPage(newestFirst, request);
   }
 
-  unsealEnv(job: JobRow): Record<string, string> {
-    return job.sealed_env === null ? {} : this.sealer.open(job.sealed_env, job.id);
-  }
-
-  unsealSecrets(job: JobRow): Record<string, string> {
-    return job.sealed_secrets === null ? {} : this.sealer.open(job.sealed_secrets, secretsOwner(job.id));
-  }
-
-  /** The names of all the secrets that jobs on this machine have ever asked for. */
-  async listSecretNames(sandbox_uid: string): Promise<Set<string>> {
-    const jobsWithSecrets = this.selectWhere({ sandbox_uid }).where('spec', 'like', '%"secrets":%');
-    const rows = await jobsWithSecrets.clearSelect().select('spec').distinct().execute();
-    return new Set(rows.flatMap((row) => parseSpec(row).secrets ?? []));
-  }
-
-  /** The traces of all the secret values that jobs on this machine were ever given, each once. */
-  async listSecretTraces(sandbox_uid: string): Promise<SecretTrace[]> {
-    const jobsWithTraces = this.selectWhere({ sandbox_uid }).where('spec', 'like', '%"traces":%');
-    const rows = await jobsWithTraces.clearSelect().select(['id', 'spec']).execute();
-    const all = rows.flatMap((row) => {
-      const { traces } = parseSpec(row);
-      return traces ? this.sealer.open<SecretTrace[]>(traces, tracesOwner(row.id)) : [];
-    });
-    return [...new Map(all.map((trace) => [trace.sha256, trace])).values()];
-  }
-
   /** Writes an event and, if the job's stage allowed it, wakes those who wait. */
   private async move(job: JobRef, event: JobEvent, columns: Partial<JobRow>): Promise<void> {
     const hasMoved = await this.writeEvent(this.db, job, event, columns);
@@ -351,11 +314,12 @@ export class Jobs {
   }
 
   private proposedRow({ spec, env, secrets, traces, ...job }: NewJob) {
+    const sealed = this.secrets.seal(job.id, { env, secrets, traces });
     return {
       ...job,
-      spec: JSON.stringify({ ...spec, traces: traces && this.sealer.seal(traces, tracesOwner(job.id)) }),
-      sealed_env: env ? this.sealer.seal(env, job.id) : null,
-      sealed_secrets: secrets ? this.sealer.seal(secrets, secretsOwner(job.id)) : null,
+      spec: JSON.stringify({ ...spec, traces: sealed.traces }),
+      sealed_env: sealed.env,
+      sealed_secrets: sealed.secrets,
       accepted: 0,
       cancel_asked: 0,
       state: 'queued',
@@ -368,8 +332,4 @@ export class Jobs {
       stderr_end: 0,
     } as const;
   }
-}
-
-export async function forgetSecrets(tx: Db, { id }: Pick<JobRow, 'id'>): Promise<void> {
-  await tx.updateTable('jobs').set({ sealed_secrets: null }).where('id', '=', id).execute();
 }

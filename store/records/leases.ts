@@ -10,9 +10,10 @@ import type { Changes } from '../db/changes';
 import { HAND_OVER_DUE } from '../db/migrations/003-lease-states';
 import { type Page, type PageRequest, pageStartId, toPage } from '../db/page';
 import type { Db, Tables } from '../db/tables';
-import { closeCharge, NOT_TERMINATED } from '../spend/books';
-import { ALWAYS, type Period, savingsIn } from '../spend/ledger';
+import { NOT_TERMINATED } from '../spend/books';
+import { closeCharges } from '../spend/close-charges';
 import { mergeSteps } from '../spend/prices';
+import { recordAttachments } from './attachments';
 import { withProjectLock } from './projects';
 
 /** A lease's row, with its JSON columns parsed. */
@@ -65,19 +66,6 @@ export async function attachedTo(db: Db, project_id: string, experiment_id: stri
   return (live.length ? live : await attached.orderBy('sandbox_uid', 'desc').limit(1).execute()).map(parseLease);
 }
 
-export async function saveAttachment(
-  db: Db,
-  { sandbox_uid, project_id }: LeaseState,
-  experiment_id: string,
-  values: Partial<Pick<Tables['attachments'], 'active' | 'public_key'>>,
-): Promise<void> {
-  await db
-    .insertInto('attachments')
-    .values({ sandbox_uid, project_id, experiment_id, active: 0, ...values })
-    .onConflict((conflict) => conflict.columns(['sandbox_uid', 'experiment_id']).doUpdateSet(values))
-    .execute();
-}
-
 /** Words for the lease's timeline. Empty if nothing changed that a person would look for there. */
 function describeChange(old: LeaseState, next: LeaseState): string {
   const notes: string[] = [];
@@ -89,39 +77,6 @@ function describeChange(old: LeaseState, next: LeaseState): string {
   for (const id of next.experiments) if (!old.experiments.includes(id)) notes.push(`attached ${id}`);
   for (const id of old.experiments) if (!next.experiments.includes(id)) notes.push(`detached ${id}`);
   return notes.join('; ');
-}
-
-/**
- * Moves into the books whatever time on a machine this state shows as over, and gives the lease's closed cost. Until
- * the lease is terminated, that is only what its withdrawn orders cost. Null stands for a price that is not known.
- */
-async function closeCharges(
-  tx: Db,
-  row: Tables['leases'],
-  state: LeaseState,
-): Promise<Pick<Lease, 'cost_usd' | 'spot_savings_usd'>> {
-  let closedUsd = row.cost_usd;
-  let savedUsd = row.spot_savings_usd;
-  const close = async (span: Period): Promise<void> => {
-    const usd = await closeCharge(tx, row, span);
-    if (usd !== null) closedUsd = usd + (closedUsd ?? 0);
-    if (row.prices !== null)
-      savedUsd = (savedUsd ?? 0) + savingsIn(ALWAYS, span, JSON.parse(row.prices), row.on_demand_usd_per_hour);
-  };
-  // The row stops showing an order as that order's charge is closed, so no charge is closed twice.
-  if (state.withdrawn && state.withdrawn.from === row.ordered_at) await close(state.withdrawn);
-  if (state.status === 'terminated') {
-    if (state.ending.free || state.term === null) closedUsd ??= 0;
-    else await close({ from: state.term.ordered_at, to: state.terminated_at });
-  }
-  return { cost_usd: closedUsd, spot_savings_usd: savedUsd };
-}
-
-async function recordAttachments(tx: Db, old: LeaseState, next: LeaseState): Promise<void> {
-  for (const id of new Set([...old.experiments, ...next.experiments])) {
-    const isAttached = next.experiments.includes(id);
-    if (isAttached !== old.experiments.includes(id)) await saveAttachment(tx, next, id, { active: isAttached ? 1 : 0 });
-  }
 }
 
 /** Whether a lease's id, its provider, its project's name or one of its experiments holds the text, in any case. */
@@ -317,31 +272,6 @@ export class Leases {
     await this.db.updateTable('leases').set({ order_sent: null }).where('id', '=', uid).execute();
   }
 
-  /** An attachment stays after its experiment was detached, with `active` at 0. */
-  attachment(sandbox_uid: string, experiment_id: string): Promise<Tables['attachments'] | undefined> {
-    const query = this.db.selectFrom('attachments').selectAll();
-    return query.where((where) => where.and({ sandbox_uid, experiment_id })).executeTakeFirst();
-  }
-
-  /** Every machine that the experiment was ever attached to, newest first. */
-  async attachments(project_id: string, experiment_id: string): Promise<Tables['attachments'][]> {
-    const query = this.db.selectFrom('attachments').selectAll().orderBy('sandbox_uid', 'desc');
-    return query.where((where) => where.and({ project_id, experiment_id })).execute();
-  }
-
-  /** Which experiments use each of the project's live machines, oldest machine first. */
-  liveAttachments(projectId: string): Promise<{ sandbox_uid: string; experiment_id: string }[]> {
-    return this.db
-      .selectFrom('leases')
-      .innerJoin('attachments', 'attachments.sandbox_uid', 'leases.id')
-      .select(['attachments.sandbox_uid', 'attachments.experiment_id'])
-      .where('leases.project_id', '=', projectId)
-      .where('leases.status', 'in', ['provisioning', 'running'])
-      .where('attachments.active', '=', 1)
-      .orderBy('leases.id')
-      .execute();
-  }
-
   /** True from the upgrade of a database that had leases until `finishHandOver`. */
   async isHandOverDue(): Promise<boolean> {
     const mark = await this.db.selectFrom('meta').select('name').where('name', '=', HAND_OVER_DUE).executeTakeFirst();
@@ -350,10 +280,5 @@ export class Leases {
 
   async finishHandOver(): Promise<void> {
     await this.db.deleteFrom('meta').where('name', '=', HAND_OVER_DUE).execute();
-  }
-
-  /** Keeps the key that an experiment last gave, for which its next certificates are made. */
-  rememberKey(lease: Lease, experimentId: string, public_key: string): Promise<void> {
-    return saveAttachment(this.db, lease.state, experimentId, { public_key });
   }
 }

@@ -1,17 +1,5 @@
-import { sql } from 'kysely';
 import type { Db, Tables } from '../db/tables';
-import {
-  ALWAYS,
-  costIn,
-  dayContaining,
-  dayName,
-  listShares,
-  type OpenCharge,
-  openTotals,
-  type Period,
-  periodsTouchedBy,
-  savingsIn,
-} from './ledger';
+import { costIn, dayName, listShares, type OpenCharge, openTotals, type Period, savingsIn } from './ledger';
 import { billedPrice } from './prices';
 
 export const NOT_TERMINATED = ['provisioning', 'running', 'cleanup_pending'] as const;
@@ -103,39 +91,6 @@ export class Books {
     }
     return totals;
   }
-}
-
-/** Moves an ended machine's cost into the totals. Runs once, in the transaction that marks it terminated. */
-export async function closeCharge(tx: Db, lease: Tables['leases'], span: Period): Promise<number | null> {
-  const { project_id, provider, on_demand_usd_per_hour } = lease;
-  const price = billedPrice(lease);
-  // A free machine costs 0, and one with no known price has no known cost.
-  if (!price) return price;
-  for (const day of periodsTouchedBy(span, dayContaining)) {
-    const usd = costIn(day, span, price);
-    const spot_usd = lease.prices === null ? 0 : usd;
-    const spot_savings_usd = savingsIn(day, span, price, on_demand_usd_per_hour);
-    await tx
-      .insertInto('spend_days')
-      .values({ project_id, provider, day: dayName(day.from), usd, spot_usd, spot_savings_usd })
-      .onConflict((conflict) =>
-        conflict.columns(['project_id', 'day', 'provider']).doUpdateSet({
-          usd: sql`spend_days.usd + ${usd}`,
-          spot_usd: sql`spend_days.spot_usd + ${spot_usd}`,
-          spot_savings_usd: sql`spend_days.spot_savings_usd + ${spot_savings_usd}`,
-        }),
-      )
-      .execute();
-  }
-  for (const share of listShares(lease)) {
-    await tx
-      .updateTable('experiments')
-      .set((row) => ({ closed_usd: row('closed_usd', '+', costIn(share, span, price)) }))
-      .where('project_id', '=', project_id)
-      .where('id', '=', share.experiment)
-      .execute();
-  }
-  return costIn(ALWAYS, span, price);
 }
 
 export class Spend {

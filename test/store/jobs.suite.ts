@@ -22,13 +22,13 @@ export function jobsSuite(world: World) {
       await jobs.accept({ id, sandbox_uid });
       await jobs.finish(await jobs.get(id), { ...outcomeFromReceipt('exit', 0), started_at, finished_at });
     };
-    expect(await jobs.findLastUnmarkedEnd(sandbox_uid)).toBeNull();
+    expect(await jobs.findLastEndUnknownToMachine(sandbox_uid)).toBeNull();
     await endJob('copy_in', 1, 20);
     await endJob('copy_out', 1, 10);
     await endJob('run', 1, 30);
-    expect(await jobs.findLastUnmarkedEnd(sandbox_uid)).toBe(20);
+    expect(await jobs.findLastEndUnknownToMachine(sandbox_uid)).toBe(20);
     await endJob('run', undefined, 25);
-    expect(await jobs.findLastUnmarkedEnd(sandbox_uid)).toBe(25);
+    expect(await jobs.findLastEndUnknownToMachine(sandbox_uid)).toBe(25);
   });
 
   test('a job is shown only once accepted, and only to its project', async () => {
@@ -75,7 +75,7 @@ export function jobsSuite(world: World) {
   test('a terminal state never changes, and the environment is forgotten', async () => {
     const { jobs } = world.store;
     const job = await newJob(world.store, undefined, { env: { TOKEN: 't' } });
-    expect(world.other.jobs.unsealEnv(job)).toEqual({ TOKEN: 't' });
+    expect(world.other.jobSecrets.unsealEnv(job)).toEqual({ TOKEN: 't' });
     await jobs.finish(job, { ...outcomeFromReceipt('exit', 3), started_at: 1, finished_at: 2 });
     await jobs.finish(job, { ...outcomeFromReceipt('exit', 0), finished_at: 9 });
     await jobs.markRunning(job, 5);

@@ -72,7 +72,7 @@ async function openSealed(store, projects) {
   for (const { project_id } of projects) opened.push(await store.secrets.webhook(project_id));
   for (const { state } of await store.leases.notTerminated()) {
     for (const job of await store.jobs.listUnfinished(state))
-      opened.push(store.jobs.unsealEnv(job), store.jobs.unsealSecrets(job));
+      opened.push(store.jobSecrets.unsealEnv(job), store.jobSecrets.unsealSecrets(job));
   }
   return opened.map((value) => sha256(JSON.stringify(value ?? null))).sort();
 }

@@ -42,6 +42,7 @@ export async function ownMachine(world, owner, name: string, script = '') {
     setting: { name, host, port, user, host_public_key },
     asOwner,
     files: () => asOwner(EVERYTHING),
-    sleepers: async () => (await asOwner("cat /proc/[0-9]*/cmdline | tr '\\0' ' '")).match(/(?<=sleep )\d{4}(?= )/g)?.sort(),
+    sleepers: async () =>
+      (await asOwner("cat /proc/[0-9]*/cmdline | tr '\\0' ' '")).match(/(?<=sleep )\d{4}(?= )/g)?.sort(),
   };
 }
