@@ -18,8 +18,6 @@ function fingerprint() {
   return hash.digest('hex');
 }
 
-const isBuilt = () => existsSync(STAMP) && readFileSync(STAMP, 'utf8') === fingerprint();
-
 function outputPaths(source) {
   const path = join('dist', source);
   if (!TYPESCRIPT.test(path)) return [path];
@@ -47,8 +45,14 @@ const emitDeclarations = () => run(bin('tsc'), '--noCheck', '--emitDeclarationOn
 
 const hasDeclarations = () => existsSync('dist/api/client.d.ts');
 
+function isBuilt({ needsDeclarations }) {
+  if (needsDeclarations && !hasDeclarations()) return false;
+  return existsSync(STAMP) && readFileSync(STAMP, 'utf8') === fingerprint();
+}
+
 /** Declarations take most of a build's time, and only the package and the tests need them. Once there, they are kept current. */
-async function build({ withDeclarations = hasDeclarations() } = {}) {
+async function build({ needsDeclarations }) {
+  const withDeclarations = needsDeclarations || hasDeclarations();
   // Taken first, so that a file which is edited during the build makes the next setup build again.
   const builtFrom = fingerprint();
   rmSync(STAMP, { force: true });
@@ -56,6 +60,6 @@ async function build({ withDeclarations = hasDeclarations() } = {}) {
   writeFileSync(STAMP, builtFrom);
 }
 
-module.exports = { build, hasDeclarations, isBuilt };
+module.exports = { build, isBuilt };
 
-if (require.main === module) exclusively(() => build({ withDeclarations: true })).catch(fail);
+if (require.main === module) exclusively(() => build({ needsDeclarations: true })).catch(fail);

@@ -2,7 +2,7 @@
 // Keep this file to syntax that Node.js 12 can parse, or an old Node.js fails before the version check runs.
 require('../cli/require-supported-node');
 
-const { build, hasDeclarations, isBuilt } = require('./build');
+const { build, isBuilt } = require('./build');
 const { exclusively } = require('./lock');
 const {
   compileOtherPackages,
@@ -15,13 +15,12 @@ const { fail, runSideBySide } = require('./project');
 
 const isForTests = process.argv.includes('--tests');
 /** The tests check the client's type declarations, as a user of the package gets them. */
-const lacksDeclarations = () => isForTests && !hasDeclarations();
-const needsBuild = () => !isBuilt() || lacksDeclarations();
+const buildOptions = { needsDeclarations: isForTests };
 
 async function buildAndInstallPrograms() {
-  if (needsBuild()) {
+  if (!isBuilt(buildOptions)) {
     console.error('Building.');
-    await build({ withDeclarations: isForTests || hasDeclarations() });
+    await build(buildOptions);
   }
   await installPrograms();
 }
@@ -43,7 +42,7 @@ async function installAll() {
 }
 
 async function setUp() {
-  await (hasPackages() && !needsBuild() ? installPrograms() : exclusively(installAll));
+  await (hasPackages() && isBuilt(buildOptions) ? installPrograms() : exclusively(installAll));
 }
 
 setUp().catch(fail);
