@@ -2,6 +2,7 @@
 # Reads how much of each GPU is in use. Each reader prints a line for a GPU: INDEX,PERCENT,MEBIBYTES.
 
 gpu_wait_seconds=8
+amd_nodes=$sys/class/kfd/kfd/topology/nodes
 
 # ask_driver COMMAND...: with a broken driver such a command hangs, and cannot even be killed. So it runs in the
 # background, under a lock that keeps a second one from starting, and only its output is waited for, briefly.
@@ -17,12 +18,11 @@ print_nvidia_gpus() {
 
 # The driver's own files cost far less to read than amd-smi does to start. Fails if they do not have the figures.
 print_amd_gpus_from_driver() {
-  nodes=$sys/class/kfd/kfd/topology/nodes
   node=0 files=
-  while [ -e "$nodes/$node" ]; do
+  while [ -e "$amd_nodes/$node" ]; do
     # Processors are nodes too, with no SIMD units.
-    if read_figure "$nodes/$node/properties" simd_count && [ "$value" -gt 0 ]; then
-      read_figure "$nodes/$node/properties" drm_render_minor || return 1
+    if read_figure "$amd_nodes/$node/properties" simd_count && [ "$value" -gt 0 ]; then
+      read_figure "$amd_nodes/$node/properties" drm_render_minor || return 1
       device=$sys/class/drm/renderD$value/device
       files="$files $device/gpu_busy_percent $device/mem_info_vram_used"
     fi
@@ -58,9 +58,14 @@ print_gpus() {
   fi
 }
 
+has_gpu_reader() {
+  command -v nvidia-smi || [ -e "$amd_nodes" ] || command -v amd-smi
+} >/dev/null
+
 # Sets $gpus to a list such as "0:97:4012,1:-:-". A figure such as [N/A] is "-", and an error message gives no GPU.
 read_gpus() {
-  gpus=$(print_gpus)
+  gpus=
+  if has_gpu_reader; then gpus=$(print_gpus); fi
   [ -z "$gpus" ] || gpus=$(printf '%s\n' "$gpus" | awk -F' *, *' '
     function figure(text) { return text ~ /^[0-9]+(\.[0-9]*)?$/ ? int(text) : "-" }
     NF == 3 && $1 ~ /^[0-9]+$/ { printf "%s%d:%s:%s", count++ ? "," : "", $1, figure($2), figure($3) }')
