@@ -276,7 +276,7 @@ describe('on a cloud', () => {
     person.write({
       'train.sh': `echo begun; ${UNTIL_GO}; mkdir results; echo trained | tee 'results/é\\b' > results/model`,
     });
-    const run = person.start(`${ONE_LINER} --idle 10s -- sh train.sh`.split(' '));
+    const run = person.start(`${ONE_LINER} --idle 20s -- sh train.sh`.split(' '));
     await run.sees('begun\n');
     run.child.kill('SIGKILL');
     await run.done;

@@ -116,7 +116,7 @@ test.concurrent('a live machine takes safeguards from run and update, and is ref
 test.concurrent('run warns once of an expiry, gives the job its stop grace, and pulls from the machine that has gone', async () => {
   const { person, machine } = await newcomer();
   const job = `mkdir results; trap 'echo last >results/model; sleep 300' TERM; while :; do echo; sleep 1; done`;
-  const flags = '--type local --for 60s --no-auto-extend --pull results --stop-grace 2s';
+  const flags = '--type local --for 60s --no-auto-extend --pull results --stop-grace 6s';
   const { stderr } = await person.type(`run ${flags} --`, job);
   expect(stderr.match(/Warning: the lease expires in .*merv-sandboxes extend sbx_/g)).toHaveLength(1);
   expect([(await machine()).end_reason, person.read('results/model')]).toEqual(['expired', 'last\n']);

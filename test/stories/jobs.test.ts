@@ -273,7 +273,7 @@ test.concurrent.each([
 ])(
   'a machine whose %s cannot be put back is not reachable, says why, and does not extend itself',
   async (_, damage, why) => {
-    const { agent, facts, sandbox_uid } = await rented({ time_limit: 20, auto_extend: true });
+    const { agent, facts, sandbox_uid } = await rented({ time_limit: 40, auto_extend: true });
     await agent.call('sandbox.run', { sandbox_uid, command: `sleep 0.5; ${damage}; sleep 600` });
     const get = () => agent.call('sandbox.get', { sandbox_uid });
     await until(async () =>

@@ -94,6 +94,8 @@ test('a new worker replays few leases at once, so that each is done before Tempo
 
 test('a release does not kill a launch that no watch has reported yet', async () => {
   const { agent, facts, sandbox_uid } = await rented();
+  // The watch begins after the machine runs, and starts its glances once it has opened its pipe.
+  await until(async () => (await agent.ssh(facts, "grep -qs 'glanc[e].bash' /proc/[0-9]*/cmdline")).code === 0);
   const first = await agent.call('sandbox.release', { sandbox_uid });
   const unwatched =
     'pipe=$(echo ~/.merv/*/watchers/*); mkfifo ~/deaf && mv ~/deaf $pipe && merv_run unseen -- sleep 600';

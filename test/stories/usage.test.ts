@@ -68,7 +68,8 @@ test.concurrent("a machine's and a job's usage show in the tools, the command li
   expect([usage.gpu_percent, usage.peak_gpu_memory, cause, quiet_seconds]).toEqual([90, 61440, null, null]);
   expect([usage.peak_memory >= 47, usage.cpu_seconds > 0]).toEqual([true, true]);
   expect((await agent.call('sandbox.usage', { sandbox_uid, points: '1' })).samples).toMatchObject([{ gpus }]);
-  expect(await world.histories(`WorkflowId = '${sandbox_uid}'`)).not.toMatch(/cpu_percent|61440/);
+  // The digits of a time or an id can hold that number too, so it counts only as a value of its own.
+  expect(await world.histories(`WorkflowId = '${sandbox_uid}'`)).not.toMatch(/cpu_percent|[:,=[] ?61440\b/);
 
   const browser = await launchBrowser();
   try {

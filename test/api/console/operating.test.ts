@@ -1,5 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
+import { usd } from '../../../api/console/format';
+import { costIn, monthContaining } from '../../../store/spend/ledger';
 import { FakeLambda } from '../../fakes/lambda_labs';
 import { FakeVast } from '../../fakes/vast';
 import { keyPair, ownMachine } from '../../providers/ssh/hosts';
@@ -18,7 +20,8 @@ let browser;
 beforeAll(async () => {
   cloud = await new FakeLambda().start();
   vast = await new FakeVast().start();
-  [world, browser] = await Promise.all([startWorld({ clouds: [cloud, vast] }), launchBrowser()]);
+  const timings = { stallMs: 120_000 };
+  [world, browser] = await Promise.all([startWorld({ clouds: [cloud, vast], timings }), launchBrowser()]);
 });
 
 afterAll(async () => {
@@ -243,10 +246,15 @@ test.concurrent('spend adds up and refreshes, and ended machines are listed by t
   const newer = await agent.rent({ time_limit: 300 });
   await shows(page, '#by-experiment li:has-text("No experiment")', '$3.00');
   await shows(page, '#by-experiment:has-text("$9.00 in all") li:has-text("100%_sure")', '$6.00');
-  await shows(page, '#stats .figure', '$9.00');
-  await shows(page, '#all-projects tr:has-text("Total")', '$9.00');
-  await agent.operator.call('project.update', { monthly_limit_usd: 1 });
-  await shows(page, '#stats .bad', 'over its $1.00 limit');
+  // Together that is $9.00 too, unless a part of a lease falls in another month.
+  const costThisMonth = ({ ordered_at, expires_at }) =>
+    costIn(monthContaining(Date.now()), { from: Date.parse(ordered_at), to: Date.parse(expires_at) }, 36);
+  for (const place of ['#stats > div:has-text("This month") .figure', '#all-projects tr:has-text("Total")']) {
+    const shown = () => page.locator(place).textContent();
+    await until(async () => expect(await shown()).toContain(usd(costThisMonth(older) + costThisMonth(newer))));
+  }
+  await agent.operator.call('project.update', { monthly_limit_usd: 0.01 });
+  await shows(page, '#stats .bad', 'over its $0.01 limit');
   await shows(page, '#limits', 'Over its limit');
 
   await agent.release(newer.sandbox_uid);

@@ -25,7 +25,7 @@ export function testTaskPages(started: () => { world; browser }) {
     const { page, complaints } = await signIn(browser, world, 'tasks');
     await shows(page, `tr:has-text("${task_id}")`, 'of a $50.00 budget');
     await page.locator(`a[href$="${task_id}"]`).press('Enter');
-    await shows(page, '#stats', '1 failed, 1 running');
+    await shows(page, '#stats:has-text("2 of 4")', '1 failed, 1 running');
     await shows(page, '#failures:has-text("1 trial failed: exit code 7") pre', HOSTILE);
     expect(await page.locator('#stats > div:has(.meter)').textContent()).toMatch(
       /^Cost<?\$0\.\d\dof a \$50.00 budget$/,

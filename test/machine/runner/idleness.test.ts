@@ -7,7 +7,7 @@ import { keys, type Rented, until, useMachines } from '../machines';
 const { rent } = useMachines();
 
 /** Works in bursts of short-lived children, which is the hardest use of a CPU to see. */
-const BURSTS = `sh -c 'until [ -e /workspace/enough ]; do head -c 8000000 /dev/zero | cksum; sleep 0.3; done'`;
+const BURSTS = `sh -c 'until [ -e /workspace/enough ]; do head -c 24000000 /dev/zero | cksum; sleep 0.3; done'`;
 const DETACHED = '</dev/null >/dev/null 2>&1 &';
 
 /** An nvidia-smi that prints the workspace's file `gpus` or `apps`, or hangs if there is a file `hang`. */

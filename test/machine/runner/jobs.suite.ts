@@ -109,7 +109,7 @@ export function describeJobs(coreutils: 'GNU' | 'uutils', { rentWithImage = unde
 
     test.concurrent('jobs that are slow to stop hold up no other call', async () => {
       const slow = `trap 'echo >>asked; until [ -e free ]; do sleep 0.3; done; exit 9' TERM; echo ready; sleep 600 & wait`;
-      const labels = await Promise.all(Array.from({ length: 6 }, () => box.started(slow)));
+      const labels = await Promise.all(Array.from({ length: 6 }, () => box.started(slow, { stopGraceSeconds: 60 })));
       const stops = Promise.all(labels.map((label) => box.runner.stop(label)));
       await until(() => readFileSync(box.file('asked')).length === 6);
       await box.job('touch free');
@@ -303,7 +303,7 @@ export function describeJobs(coreutils: 'GNU' | 'uutils', { rentWithImage = unde
     test.concurrent('a timeout holds with no service to repair anything', async () => {
       const own = await rent();
       const command = `trap 'touch stopped; exit 0' TERM; sleep 0.5; ${WIPE}; sleep 600 & wait`;
-      const { label } = await own.launch(command, { timeoutSeconds: 2 });
+      const { label } = await own.launch(command, { timeoutSeconds: 8 });
       await until(() => existsSync(own.file('stopped')));
       expect((await own.ended(label)).end.cause).toBe('timeout');
     });

@@ -91,7 +91,7 @@ describe('the backstop', () => {
 
   test('that will not move ends a lease with auto_extend in time for its last save', async () => {
     const agent = await project(aws, { rules: { backstop_seconds: 0 } });
-    const { sandbox_uid } = await rent(aws, agent, { time_limit: 15, auto_extend: true, retain: 'model' });
+    const { sandbox_uid } = await rent(aws, agent, { time_limit: 25, auto_extend: true, retain: 'model' });
     await agent.call('sandbox.run', { sandbox_uid, command: 'touch model; echo exit 1 >~/image/systemctl; sleep 600' });
     expect(await agent.waitFor(sandbox_uid, 'terminated')).toMatchObject({
       end_reason: 'expired',

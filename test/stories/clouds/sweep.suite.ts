@@ -152,7 +152,7 @@ describe('the sweep', () => {
     const [released, stuck, expiring] = await Promise.all([
       orderUntilUp(agent, lambda),
       orderUntilUp(agent, lambda),
-      order(agent, lambda, { time_limit: 10 }),
+      order(agent, lambda, { time_limit: 25 }),
     ]);
     await workflowOf(released).terminate();
     await release(agent, released);

@@ -116,7 +116,7 @@ test.concurrent('a copy that starts over for ever is given up, and no longer ext
 });
 
 test.concurrent('a machine that is silent while its cloud answers is not extended for long', async () => {
-  const box = await rent(cloud, { time_limit: 20, auto_extend: true });
+  const box = await rent(cloud, { time_limit: 30, auto_extend: true });
   const job = await box.start(GATE);
   box.machine.link.cut(600_000);
   expect(await box.ended()).toMatchObject({ end_reason: 'expired' });

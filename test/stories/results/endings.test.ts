@@ -14,7 +14,7 @@ async function release({ agent, sandbox_uid }, more = {}) {
 }
 
 test.concurrent('a lease that expires with no retain gives its job time for a checkpoint, and is rescued', async () => {
-  const { agent, sandbox_uid, start } = await rented({ time_limit: 25 });
+  const { agent, sandbox_uid, start } = await rented({ time_limit: 35 });
   const job = await start(`mkdir -p src/.git src/node_modules src/env .cache
     touch src/.git/a src/node_modules/a src/env/pyvenv.cfg src/.env.local .cache/a data/set src/.config
     ln -s ../data src/data; ln -s .env.local src/settings

@@ -1,8 +1,9 @@
+import { existsSync } from 'node:fs';
 import { withGpus } from '../../fakes/guest';
 import { GATE, KILL_SSHD } from '../../support/story';
 import { until } from '../../support/until';
 import { download } from '../results/artifacts';
-import { cloud, findCloudMachine, openGate, readWorkspace, submit, world } from './harness';
+import { cloud, findCloudMachine, openGate, readWorkspace, submit, workspaceFile, world } from './harness';
 
 const SMALL = { instance_type: 'cpu_4x_general' };
 const FIRST_ATTEMPT_WAITS = `echo x >>started; [ $MERV_ATTEMPT -gt 1 ] || { ${GATE}; }`;
@@ -41,6 +42,8 @@ describe('a task on a cloud', () => {
     cloud.fail('read', '500');
     const readsBefore = countCalls('read');
     openGate(uid);
+    // A sweep reads too, so a read does not show that the job has shut its gate again.
+    await until(() => !existsSync(workspaceFile(uid, 'go')));
     await until(() => countCalls('read') > readsBefore);
     cloud.recover();
     expect(readWorkspace(uid, 'started')).toBe('x\n');

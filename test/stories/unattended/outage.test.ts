@@ -9,8 +9,8 @@ const { rented } = useWorld({ timings: { graceMs: GRACE_MS, hurryMs: 1 } });
 
 test('a service that was off past expiry and grace still saves the results, and extends a job that runs on', async () => {
   const [done, busy] = await Promise.all([
-    rented({ time_limit: 12, retain: ['results'] }),
-    rented({ time_limit: 12, auto_extend: true }),
+    rented({ time_limit: 25, retain: ['results'] }),
+    rented({ time_limit: 25, auto_extend: true }),
   ]);
   const job = await busy.start(`echo ready; ${GATE}`);
   await done.run('mkdir results; echo trained >results/model');

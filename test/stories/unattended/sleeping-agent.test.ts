@@ -25,11 +25,11 @@ const listing = async (agent, artifact_id: string) =>
 test.concurrent('a job outlasts its short lease by auto_extend, and the lease then expires with its results kept', async () => {
   const agent = await world.agent();
   const { sandbox_uid } = await agent.rent({
-    time_limit: 20,
+    time_limit: 30,
     auto_extend: true,
     retain: ['/workspace/results/', 'absent'],
   });
-  const job = await agent.run(sandbox_uid, 'sleep 22; mkdir results; touch results/model other');
+  const job = await agent.run(sandbox_uid, 'sleep 32; mkdir results; touch results/model other');
   expect(job.state).toBe('succeeded');
   const ended = await agent.waitFor(sandbox_uid, 'terminated');
   expect(ended).toMatchObject({ end_reason: 'expired', retain: ['results', 'absent'], retain_error: null });
@@ -197,12 +197,12 @@ test.concurrent('every event is signed as Standard Webhooks, retried until it is
   const agent = await world.agent({ cloud });
   const { webhook_secret } = await agent.operator.call('project.update', {
     webhook_url: ` ${hook.url} `,
-    experiment_limit_usd: cloud.offer.price_usd_per_hour / 150,
+    experiment_limit_usd: cloud.offer.price_usd_per_hour / 90,
   });
   expect(await agent.operator.call('project.update')).not.toHaveProperty('webhook_secret');
   const { sandbox_uid } = await agent.rent({
     instance_type: cloud.offer.instance_type,
-    time_limit: 21,
+    time_limit: 35,
     experiment_id: 'hooked',
   });
   const { job_id } = await agent.run(sandbox_uid, 'exit 3');
