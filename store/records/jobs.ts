@@ -241,12 +241,14 @@ export class Jobs {
     return this.selectUnfinished(this.db, lease).selectAll().execute();
   }
 
-  /** When the last copy, or the last command that never started, ended. The machine has no record of these. Null if none. */
+  /** A machine has no record of a copy, or of a command that never started. Null if there has been neither. */
   async findLastEndUnknownToMachine(sandbox_uid: string): Promise<number | null> {
-    const unmarked = this.selectWhere({ sandbox_uid })
+    const unknownToMachine = this.selectWhere({ sandbox_uid })
       .where((column) => column('kind', 'in', COPY_KINDS).or('started_at', 'is', null))
       .clearSelect();
-    const { last } = await unmarked.select(({ fn }) => fn.max('finished_at').as('last')).executeTakeFirstOrThrow();
+    const { last } = await unknownToMachine
+      .select(({ fn }) => fn.max('finished_at').as('last'))
+      .executeTakeFirstOrThrow();
     return last;
   }
 

@@ -246,7 +246,7 @@ test.concurrent('spend adds up and refreshes, and ended machines are listed by t
   const newer = await agent.rent({ time_limit: 300 });
   await shows(page, '#by-experiment li:has-text("No experiment")', '$3.00');
   await shows(page, '#by-experiment:has-text("$9.00 in all") li:has-text("100%_sure")', '$6.00');
-  // Together that is $9.00 too, unless a part of a lease falls in another month.
+  // This month's cost of the two leases is $9.00 too, unless a part of one falls in another month.
   const costThisMonth = ({ ordered_at, expires_at }) =>
     costIn(monthContaining(Date.now()), { from: Date.parse(ordered_at), to: Date.parse(expires_at) }, 36);
   for (const place of ['#stats > div:has-text("This month") .figure', '#all-projects tr:has-text("Total")']) {
