@@ -92,8 +92,10 @@ export interface Hold {
 export interface Ending {
   reason: EndReason;
   began_at: number;
-  /** When an operator asked for the machine to end at once. */
+  /** When an operator, or a task whose budget is spent, asked for the machine to end at once. */
   hurry_at: number | null;
+  /** Set by that task: when the deletion must begin, for its budget to hold. */
+  delete_by?: number;
   write_off_asked: boolean;
   /** True once it is known that the cloud never made a machine to bill for. */
   free: boolean;

@@ -52,9 +52,15 @@ export interface TaskInput {
 
 /**
  * Why a task gives a machine back. `silent` and `stopped` machines are deleted with no attempt to save, and
- * `budget_spent` leaves the saves as little time as an operator's `sandbox.terminate` does.
+ * `budget_spent` leaves the saves no more time than an operator's `sandbox.terminate` does.
  */
 export type GiveBack = 'unneeded' | 'silent' | 'stopped' | 'unfit' | 'budget_low' | 'budget_spent';
+
+export interface GiveBackRequest {
+  why: GiveBack;
+  /** With `budget_spent`: when the deletion must begin, for the budget to hold. */
+  delete_by?: number;
+}
 
 /** Shows operators the lease's state in Temporal UI. The service itself reads it with `lookUpdate`. */
 export const viewQuery = defineQuery<LeaseState>('view');
@@ -91,7 +97,7 @@ export const noticeSignal = defineSignal<[null]>('notice');
 export const limitsChangedSignal = defineSignal<[null]>('limits_changed');
 
 /** Ends a task's lease in one step. */
-export const giveBackUpdate = defineUpdate<LeaseState, [GiveBack]>('give_back');
+export const giveBackUpdate = defineUpdate<LeaseState, [GiveBackRequest]>('give_back');
 
 /** Tells a task that its row, one of its leases or one of its jobs has changed. */
 export const newsSignal = defineSignal('news');

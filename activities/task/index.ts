@@ -8,7 +8,7 @@ import { giveMachineBack, type MachineOrder, rentTaskMachine } from '../../opera
 import { reportTask } from '../../operations/tasks/read';
 import { roundUsd } from '../../store/spend/ledger';
 import type { TaskRow } from '../../store/tasks/tasks';
-import type { GiveBack } from '../../workflows/messages';
+import type { GiveBackRequest } from '../../workflows/messages';
 import type { Dependencies } from '../dependencies';
 import { announce } from '../webhooks';
 import { prepareMachine } from './prepare';
@@ -62,7 +62,7 @@ export function taskActivities(deps: Dependencies) {
     settleAttempt: async (id: string, trial: number): Promise<void> =>
       settleAttempt(deps, await store.tasks.get(id), trial),
 
-    giveMachineBack: (uid: string, why: GiveBack): Promise<void> => giveMachineBack(deps, uid, why),
+    giveMachineBack: (uid: string, request: GiveBackRequest): Promise<void> => giveMachineBack(deps, uid, request),
 
     async stopTask(id: string, reason: TaskReason, detail: string | null): Promise<void> {
       await store.tasks.stop(await store.tasks.get(id), { reason, detail });

@@ -65,7 +65,8 @@ export async function prepareMachine(context: Context, task: TaskRow, uid: strin
     }
   } catch (error) {
     const cannotRunImages = error instanceof Refusal && error.details.field === 'image';
-    if (cannotRunImages && (await imageRanElsewhere(context, task, uid))) await giveMachineBack(context, uid, 'unfit');
+    if (cannotRunImages && (await imageRanElsewhere(context, task, uid)))
+      await giveMachineBack(context, uid, { why: 'unfit' });
     else await actOnRefusal(context, task, error);
   }
 }
@@ -113,7 +114,7 @@ async function advance(
   await requireOwnFailure(context, job);
   if (failures + 1 < TRIES) return { stepsDone, failures: failures + 1 };
   if (step.kind === 'image' && (await imageRanElsewhere(context, task, lease.id))) {
-    await giveMachineBack(context, lease.id, 'unfit');
+    await giveMachineBack(context, lease.id, { why: 'unfit' });
     return undefined;
   }
   const detail = `Its ${step.name} failed twice on ${lease.id}. See failures.`;

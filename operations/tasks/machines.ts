@@ -4,7 +4,7 @@ import { isSpot, offerKey } from '../../contract/market';
 import type { TaskSpec } from '../../contract/task';
 import type { Lease } from '../../store/records/leases';
 import type { TaskRow } from '../../store/tasks/tasks';
-import { type GiveBack, giveBackUpdate } from '../../workflows/messages';
+import { type GiveBackRequest, giveBackUpdate } from '../../workflows/messages';
 import type { ProjectContext, ServiceContext } from '../context';
 import { recordNewerState, unlessAlreadyEnded } from '../leases/current-state';
 import { rentMachine, requireAllowedExperiment } from '../leases/rent';
@@ -111,7 +111,7 @@ export async function requireRentable(
   throw firstRefusal;
 }
 
-export async function giveMachineBack(context: ServiceContext, uid: string, why: GiveBack): Promise<void> {
-  const state = await unlessAlreadyEnded(context.workflows.update(uid, giveBackUpdate, why));
+export async function giveMachineBack(context: ServiceContext, uid: string, request: GiveBackRequest): Promise<void> {
+  const state = await unlessAlreadyEnded(context.workflows.update(uid, giveBackUpdate, request));
   if (state) await recordNewerState(context, await context.store.leases.get(uid), state);
 }

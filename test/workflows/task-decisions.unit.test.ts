@@ -5,8 +5,8 @@ const NOW = 1_000_000;
 
 const machine = (uid: string, more = {}) => ({ uid, stage: 'ready', slots: 2, running: 0, finishing: 0, ...more });
 
-function decideFor({ demand = 0, rentals = {}, rentRefusal = undefined, ...view }) {
-  const { steps, wakeAt } = decide(
+function decideOn({ demand = 0, rentals = {}, rentRefusal = undefined, ...view }) {
+  return decide(
     {
       isFinished: false,
       stopReason: null,
@@ -24,6 +24,10 @@ function decideFor({ demand = 0, rentals = {}, rentRefusal = undefined, ...view 
     },
     { now: NOW, timings: { pollMs: 10_000, hurryMs: 30_000 }, rentRefusal },
   );
+}
+
+function decideFor(view) {
+  const { steps, wakeAt } = decideOn(view);
   return { steps: steps.map(describeStep), wakeAt };
 }
 
@@ -95,6 +99,7 @@ test('when the money runs low no trial starts, and saves are hurried before it r
   const money = { stopAt: 0, spentAt: NOW + 30_000 };
   const saving = { stopReason: 'spend_limit', machines: [machine('a', { stage: 'saving' })], money };
   expect(decideFor(saving).steps).toEqual(['Give a back: the budget is spent']);
+  expect(decideOn(saving).steps).toMatchObject([{ deleteBy: NOW + 20_000 }]);
 });
 
 test('a trial that keeps losing spot machines takes only one on demand, which is rented if there is none', () => {

@@ -205,6 +205,24 @@ test('jobs, extensions and a standing checklist all outlive continue-as-new', ()
     { timings: { historyEvents: 60 } },
   ));
 
+test('late news of a spent budget does not put off the deletion, and if it is too late the saves get the whole hurry', () => {
+  let endSaves;
+  const savesEnded = new Promise((resolve) => {
+    endSaves = resolve;
+  });
+  const story = async ({ agent, handle, get }) => {
+    const [late, tooLate] = [(await agent.rent()).sandbox_uid, (await agent.rent()).sandbox_uid];
+    const giveBack = (uid: string, delete_by: number) =>
+      handle(uid).executeUpdate('give_back', { args: [{ why: 'budget_spent', delete_by }] });
+    await giveBack(tooLate, Date.now() - MINUTE);
+    await giveBack(late, Date.now() + 15_000);
+    expect(await agent.waitFor(late, 'terminated')).toMatchObject({ end_reason: 'spend_limit' });
+    expect(await get(tooLate)).toMatchObject({ phase: 'stopping_jobs' });
+  };
+  const options = { timings: { hurryMs: HOUR }, wrap: () => ({ finishWork: () => savesEnded }) };
+  return skippingWorld((world) => story(world).finally(endSaves), options);
+});
+
 describe('unattended', () => {
   const plan = { time_limit: 3600, auto_extend: true, retain: ['results'] };
   /** A machine's own clock is not skipped, so a test says how long it has been idle. */

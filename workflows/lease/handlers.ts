@@ -94,8 +94,8 @@ export function handleMessages(lease: Lease): void {
     // A job can forge anything on its machine, and no cloud takes back one that was rented on demand.
     if (isSpot(lease.state.offer)) lease.end('preempted', NOTICE_DETAIL, { on_notice: true });
   });
-  setHandler(messages.giveBackUpdate, (why) => {
-    giveBack(lease, why);
+  setHandler(messages.giveBackUpdate, (request) => {
+    giveBack(lease, request);
     return lease.state;
   });
   setHandler(messages.reachableSignal, (news) => noteReachability(lease, news));
@@ -129,10 +129,12 @@ const ENDING_FOR: Record<messages.GiveBack, { reason: EndReason; detail: string 
   budget_spent: OUT_OF_BUDGET,
 };
 
-function giveBack(lease: Lease, why: messages.GiveBack): void {
+function giveBack(lease: Lease, { why, delete_by }: messages.GiveBackRequest): void {
   const { reason, detail } = ENDING_FOR[why];
   lease.end(reason, detail, why === 'silent' ? { presumed_lost: true } : {});
-  if (why === 'budget_spent') terminate(lease, false);
+  const { state } = lease;
+  if (why === 'budget_spent' && state.status === 'cleanup_pending')
+    lease.changeEnding({ hurry_at: state.ending.hurry_at ?? Date.now(), delete_by });
 }
 
 async function changePlan(lease: Lease, changes: messages.PlanChanges): Promise<LeaseState> {

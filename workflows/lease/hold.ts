@@ -20,13 +20,22 @@ const isHurried = (lease: Lease): boolean => lease.endingState.ending.hurry_at !
 
 /** Resolves when the machine may be kept no longer, with a sentence that says why. It keeps its count in `hold`. */
 export async function awaitEndOfHold(lease: Lease, hold: Hold): Promise<string> {
+  return Promise.race([awaitEndOfHurry(lease), reviewUntilTimeIsUp(lease, hold)]);
+}
+
+async function awaitEndOfHurry(lease: Lease): Promise<string> {
   const { hurryMs } = lease.timings;
-  const operatorIsDone = async (): Promise<string> => {
-    await condition(() => isHurried(lease));
+  await condition(() => isHurried(lease));
+  const { delete_by } = lease.endingState.ending;
+  if (delete_by === undefined) {
     await sleep(hurryMs, { summary: "Until the operator's wait is over" });
     return 'An operator ended the machine first.';
-  };
-  return Promise.race([operatorIsDone(), reviewUntilTimeIsUp(lease, hold)]);
+  }
+  // News that comes late must not put off the deletion. But if its time has passed, as after an outage of ours, the
+  // budget is lost anyway, and the work should not be lost with it.
+  const leftMs = delete_by - Date.now();
+  await sleep(leftMs > 0 ? Math.min(leftMs, hurryMs) : hurryMs, { summary: "Until the task's budget is spent" });
+  return "The task's budget_usd was spent first.";
 }
 
 async function reviewUntilTimeIsUp(lease: Lease, hold: Hold): Promise<string> {

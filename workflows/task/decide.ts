@@ -43,10 +43,12 @@ function watchMoney({ money, machines, stopReason }: TaskView, { now, timings }:
     const detail = 'Its budget_usd is spent. Give task.resume a larger one, and its trials go on from their saves.';
     steps.unshift({ do: 'stop', reason: 'spend_limit', detail });
   }
-  const hurryAt = money.spentAt - timings.hurryMs - Math.ceil(timings.hurryMs * HURRY_SLACK);
+  const deleteBy = money.spentAt - Math.ceil(timings.hurryMs * HURRY_SLACK);
+  const hurryAt = deleteBy - timings.hurryMs;
   if (now < hurryAt) return { steps, wakeAt: hurryAt };
   const unhurried = machines.filter(({ stage, isHurried }) => stage === 'saving' && !isHurried);
-  return { steps: [...steps, ...unhurried.map((machine) => giveBack(machine, 'budget_spent'))] };
+  const hurries = unhurried.map(({ uid }): Step => ({ do: 'give_back', uid, why: 'budget_spent', deleteBy }));
+  return { steps: [...steps, ...hurries] };
 }
 
 /** Why a machine that does not answer should be given up now, if it should. */

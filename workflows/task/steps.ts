@@ -11,7 +11,7 @@ export type Step =
   | { do: 'start'; trial: number; uid: string }
   | { do: 'cancel'; trial: number }
   | { do: 'settle'; trial: number; state: string }
-  | { do: 'give_back'; uid: string; why: GiveBack }
+  | { do: 'give_back'; uid: string; why: GiveBack; deleteBy?: number }
   | { do: 'stop'; reason: TaskReason; detail: string | null }
   | { do: 'finish' };
 

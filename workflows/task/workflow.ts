@@ -126,7 +126,7 @@ class TaskRun {
         await activities.settleAttempt(task_id, step.trial);
         break;
       case 'give_back':
-        await activities.giveMachineBack(step.uid, step.why);
+        await activities.giveMachineBack(step.uid, { why: step.why, delete_by: step.deleteBy });
         break;
       case 'stop':
         await activities.stopTask(task_id, step.reason, step.detail);
