@@ -26,15 +26,16 @@ export async function awaitEndOfHold(lease: Lease, hold: Hold): Promise<string> 
 async function awaitEndOfHurry(lease: Lease): Promise<string> {
   const { hurryMs } = lease.timings;
   await condition(() => isHurried(lease));
-  const { delete_by } = lease.endingState.ending;
+  const { delete_by, hurry_at } = lease.endingState.ending;
   if (delete_by === undefined) {
     await sleep(hurryMs, { summary: "Until the operator's wait is over" });
     return 'An operator ended the machine first.';
   }
-  // News that comes late must not put off the deletion. But if its time has passed, as after an outage of ours, the
-  // budget is lost anyway, and the work should not be lost with it.
-  const leftMs = delete_by - Date.now();
-  await sleep(leftMs > 0 ? Math.min(leftMs, hurryMs) : hurryMs, { summary: "Until the task's budget is spent" });
+  // News that comes late must not put off the deletion. But if it came after that was due, as after an outage of ours,
+  // the budget can no longer be counted on to hold, and the work should not be lost as well.
+  const cameInTime = hurry_at !== null && hurry_at < delete_by;
+  const waitMs = cameInTime ? Math.min(delete_by - Date.now(), hurryMs) : hurryMs;
+  await sleep(Math.max(1, waitMs), { summary: "Until the task's budget is spent" });
   return "The task's budget_usd was spent first.";
 }
 
