@@ -223,6 +223,24 @@ test('late news of a spent budget does not put off the deletion, and if it is to
   return skippingWorld((world) => story(world).finally(endSaves), options);
 });
 
+test('news of a spent budget that came in time still holds in a run that starts after the deletion was due', () => {
+  let endSaves;
+  const savesEnded = new Promise((resolve) => {
+    endSaves = resolve;
+  });
+  const story = async ({ agent, handle, store, workflows, skip }) => {
+    const { sandbox_uid } = await agent.rent();
+    const news = { why: 'budget_spent', delete_by: Date.now() + 2 * MINUTE };
+    const state = await handle(sandbox_uid).executeUpdate('give_back', { args: [news] });
+    await handle(sandbox_uid).terminate();
+    await skip(3 * MINUTE);
+    await workflows.startLease({ ...(await store.leases.get(sandbox_uid)), state });
+    expect(await agent.waitFor(sandbox_uid, 'terminated')).toMatchObject({ end_reason: 'spend_limit' });
+  };
+  const options = { timings: { hurryMs: HOUR }, wrap: () => ({ finishWork: () => savesEnded }) };
+  return skippingWorld((world) => story(world).finally(endSaves), options);
+});
+
 describe('unattended', () => {
   const plan = { time_limit: 3600, auto_extend: true, retain: ['results'] };
   /** A machine's own clock is not skipped, so a test says how long it has been idle. */
