@@ -24,7 +24,7 @@ export const usage = agentTool({
   async run(input, { operations }) {
     const { sandbox_uid, samples } = await operations.readUsage(input);
     const hint =
-      samples.length === 0 ? 'No sample was taken in that time. A running machine gives four a minute.' : undefined;
+      samples.length === 0 ? 'No sample was taken in that time. A running machine gives 3 or 4 a minute.' : undefined;
     return advise(operations, { sandbox_uid, samples, hint }, { machines: [sandbox_uid] });
   },
 });
