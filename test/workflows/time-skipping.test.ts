@@ -228,13 +228,14 @@ test('news of a spent budget that came in time still holds in a run that starts 
   const savesEnded = new Promise((resolve) => {
     endSaves = resolve;
   });
-  const story = async ({ agent, handle, store, workflows, skip }) => {
+  const story = async ({ agent, handle, store, workflows }) => {
     const { sandbox_uid } = await agent.rent();
-    const news = { why: 'budget_spent', delete_by: Date.now() + 2 * MINUTE };
+    const news = { why: 'budget_spent', delete_by: Date.now() + HOUR };
     const state = await handle(sandbox_uid).executeUpdate('give_back', { args: [news] });
     await handle(sandbox_uid).terminate();
-    await skip(3 * MINUTE);
-    await workflows.startLease({ ...(await store.leases.get(sandbox_uid)), state });
+    // The server's clock cannot be skipped while the saves' activity is open, so the state's times are moved back instead.
+    const ending = { ...state.ending, hurry_at: Date.now() - 2 * MINUTE, delete_by: Date.now() - MINUTE };
+    await workflows.startLease({ ...(await store.leases.get(sandbox_uid)), state: { ...state, ending } });
     expect(await agent.waitFor(sandbox_uid, 'terminated')).toMatchObject({ end_reason: 'spend_limit' });
   };
   const options = { timings: { hurryMs: HOUR }, wrap: () => ({ finishWork: () => savesEnded }) };
