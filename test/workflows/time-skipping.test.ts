@@ -205,12 +205,18 @@ test('jobs, extensions and a standing checklist all outlive continue-as-new', ()
     { timings: { historyEvents: 60 } },
   ));
 
-test('late news of a spent budget does not put off the deletion, and if it is too late the saves get the whole hurry', () => {
+/** Runs a story in which no save ends, and a lease that is hurried would wait an hour for them. */
+function withEndlessSaves(story) {
   let endSaves;
   const savesEnded = new Promise((resolve) => {
     endSaves = resolve;
   });
-  const story = async ({ agent, handle, get }) => {
+  const options = { timings: { hurryMs: HOUR }, wrap: () => ({ finishWork: () => savesEnded }) };
+  return skippingWorld((world) => story(world).finally(endSaves), options);
+}
+
+test('late news of a spent budget does not put off the deletion, and if it is too late the saves get the whole hurry', () =>
+  withEndlessSaves(async ({ agent, handle, get }) => {
     const [late, tooLate] = [(await agent.rent()).sandbox_uid, (await agent.rent()).sandbox_uid];
     const giveBack = (uid: string, delete_by: number) =>
       handle(uid).executeUpdate('give_back', { args: [{ why: 'budget_spent', delete_by }] });
@@ -218,17 +224,10 @@ test('late news of a spent budget does not put off the deletion, and if it is to
     await giveBack(late, Date.now() + 15_000);
     expect(await agent.waitFor(late, 'terminated')).toMatchObject({ end_reason: 'spend_limit' });
     expect(await get(tooLate)).toMatchObject({ phase: 'stopping_jobs' });
-  };
-  const options = { timings: { hurryMs: HOUR }, wrap: () => ({ finishWork: () => savesEnded }) };
-  return skippingWorld((world) => story(world).finally(endSaves), options);
-});
+  }));
 
-test('news of a spent budget that came in time still holds in a run that starts after the deletion was due', () => {
-  let endSaves;
-  const savesEnded = new Promise((resolve) => {
-    endSaves = resolve;
-  });
-  const story = async ({ agent, handle, store, workflows }) => {
+test('news of a spent budget that came in time still holds in a run that starts after the deletion was due', () =>
+  withEndlessSaves(async ({ agent, handle, store, workflows }) => {
     const { sandbox_uid } = await agent.rent();
     const news = { why: 'budget_spent', delete_by: Date.now() + HOUR };
     const state = await handle(sandbox_uid).executeUpdate('give_back', { args: [news] });
@@ -237,10 +236,7 @@ test('news of a spent budget that came in time still holds in a run that starts 
     const ending = { ...state.ending, hurry_at: Date.now() - 2 * MINUTE, delete_by: Date.now() - MINUTE };
     await workflows.startLease({ ...(await store.leases.get(sandbox_uid)), state: { ...state, ending } });
     expect(await agent.waitFor(sandbox_uid, 'terminated')).toMatchObject({ end_reason: 'spend_limit' });
-  };
-  const options = { timings: { hurryMs: HOUR }, wrap: () => ({ finishWork: () => savesEnded }) };
-  return skippingWorld((world) => story(world).finally(endSaves), options);
-});
+  }));
 
 describe('unattended', () => {
   const plan = { time_limit: 3600, auto_extend: true, retain: ['results'] };
