@@ -31,8 +31,8 @@ async function awaitEndOfHurry(lease: Lease): Promise<string> {
     await sleep(hurryMs, { summary: "Until the operator's wait is over" });
     return 'An operator ended the machine first.';
   }
-  // News that comes late must not put off the deletion. But if it came after that was due, as after an outage of ours,
-  // the budget can no longer be counted on to hold, and the work should not be lost as well.
+  // A task that is slow to say that its budget is spent must not put off the deletion. But if it said so only after
+  // `delete_by`, as after an outage of ours, the budget may be lost already, and the work should not be lost as well.
   const cameInTime = hurry_at !== null && hurry_at < delete_by;
   const waitMs = cameInTime ? Math.min(delete_by - Date.now(), hurryMs) : hurryMs;
   await sleep(Math.max(1, waitMs), { summary: "Until the task's budget is spent" });

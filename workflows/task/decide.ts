@@ -46,7 +46,7 @@ function watchMoney({ money, machines, stopReason }: TaskView, { now, timings }:
   const deleteBy = money.spentAt - Math.ceil(timings.hurryMs * HURRY_SLACK);
   const hurryAt = deleteBy - timings.hurryMs;
   if (now < hurryAt) return { steps, wakeAt: hurryAt };
-  // A machine that an operator has ended keeps the operator's wait, which is no longer than this one.
+  // A machine that an operator has ended is hurried already, and is deleted within `hurryMs` of that.
   const unhurried = machines.filter(({ stage, isHurried }) => stage === 'saving' && !isHurried);
   const hurries = unhurried.map(({ uid }): Step => ({ do: 'give_back', uid, why: 'budget_spent', deleteBy }));
   return { steps: [...steps, ...hurries] };
